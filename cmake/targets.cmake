@@ -1,0 +1,10 @@
+add_library(weft_options INTERFACE)
+target_include_directories(weft_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(weft_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+
+# weft_library(NAME SOURCES file... [USES target...]) declares the folder's library, weft_NAME.
+function(weft_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(weft_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(weft_${name} PUBLIC weft_options ${arg_USES})
+endfunction()

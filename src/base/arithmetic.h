@@ -1,0 +1,18 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+namespace weft {
+
+template <std::unsigned_integral T>
+constexpr T divide_up(T value, std::type_identity_t<T> step) {
+  return (value + step - 1) / step;
+}
+
+template <std::unsigned_integral T>
+constexpr T round_up(T value, std::type_identity_t<T> step) {
+  return divide_up(value, step) * step;
+}
+
+}  // namespace weft

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/task.h"
+#include "graph/sampling.h"
+
+namespace weft {
+
+using Token = uint32_t;
+using SequenceId = uint32_t;  // small numbers, chosen by the caller
+
+// As a row's token: whatever was last sampled for the row's sequence, which the caller need not have seen yet.
+inline constexpr Token kLastSampled = std::numeric_limits<Token>::max();
+
+// One token of a step. A sequence's rows are adjacent and their positions consecutive. Running a position again
+// overwrites it, which is how a sequence is rewound.
+struct Row {
+  Token token;
+  SequenceId sequence;
+  uint32_t position;
+  bool output;  // whether its logits are wanted
+};
+
+// Caps the device features that kernels may use.
+enum class KernelTier : uint8_t { portable, fast, matrix };
+
+// Told how many of the weights' bytes are loaded. It may throw to stop the load.
+using LoadProgress = std::function<void(uint64_t loaded_bytes, uint64_t total_bytes)>;
+
+struct KernelTime {
+  std::string name;
+  uint32_t calls;
+  double seconds;       // these three are totals over the calls
+  uint64_t bytes;       // the least that must be read and written
+  uint64_t operations;  // a multiply-add counts two
+};
+
+// Runs one graph with one set of weights. Callers check tokens and positions, and finish one call before the next.
+// Steps may have any number of rows; the cache grows to fit them.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // For people, such as "NVIDIA H100 (Vulkan), fast kernels".
+  virtual std::string description() const = 0;
+
+  // Runs a step and returns the output rows' logits, [outputs, vocabulary].
+  virtual Task<std::vector<float>> logits(std::span<const Row> rows) = 0;
+
+  // Sets how a sequence's tokens are drawn, and restarts its penalties from `prompt`.
+  virtual Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt) = 0;
+
+  // Queues a step that samples a token for each output row, at most one a sequence. It does not wait for the device.
+  virtual Task<> submit(std::span<const Row> rows) = 0;
+
+  // Starts fetching the tokens sampled since the last request. Several requests may be in flight.
+  virtual void request_tokens() = 0;
+
+  // The oldest request's tokens, in the order of their rows. Throws `numeric` if their logits were not finite.
+  virtual Task<std::vector<Token>> receive_tokens() = 0;
+
+  // Frees a sequence's cache for others.
+  virtual void release(SequenceId sequence) = 0;
+
+  // Like `submit`, but waits and reports each kernel's share. The sampled tokens are not delivered.
+  virtual Task<std::vector<KernelTime>> profile(std::span<const Row> rows) = 0;
+
+  // Weights, cache and scratch.
+  virtual uint64_t memory_bytes() const = 0;
+};
+
+}  // namespace weft

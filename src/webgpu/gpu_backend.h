@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "files/stored_tensor.h"
+#include "graph/backend.h"
+#include "graph/graph.h"
+#include "webgpu/device.h"
+
+namespace weft::gpu {
+
+struct Options {
+  std::optional<KernelTier> tier;  // by default the best one that passes the self-check
+  bool allow_software = true;
+  std::string tuning;  // "name=value,..." overrides of the table in tuning.h
+};
+
+// An open device and the kernels it has been seen to run correctly.
+struct Gpu {
+  std::shared_ptr<Device> device;
+  KernelTier tier;
+  std::string tuning;
+  std::vector<std::string> dropped_tiers;  // a line for each tier that failed its self-check
+};
+
+// Empty if there is no such adapter. Throws if the tier asked for is not offered or fails its self-check.
+Task<std::optional<Gpu>> open_gpu(Options options);
+
+// Streams the weights to the device. `tensors` holds each of the graph's weights, in its declared shape.
+Task<std::unique_ptr<Backend>> load_backend(Gpu gpu, const Graph& graph, const StoredTensors& tensors,
+                                            LoadProgress progress);
+
+}  // namespace weft::gpu
