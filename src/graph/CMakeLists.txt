@@ -1,0 +1,1 @@
+weft_library(graph SOURCES scope.cpp USES weft_base)
