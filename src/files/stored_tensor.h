@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,5 +24,9 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
 // Decodes the whole tensor.
 Task<std::vector<float>> read_floats(const StoredTensor& tensor);
+
+// Encodes values into a tensor held in memory.
+StoredTensor store_floats(std::span<const float> values, std::vector<uint64_t> shape,
+                          TensorType type = TensorType::f32);
 
 }  // namespace weft

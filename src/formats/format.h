@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace weft {
@@ -22,6 +23,17 @@ struct Format {
   uint64_t bytes(uint64_t values) const { return values / block_values * block_bytes; }
 };
 
+std::span<const Format> all_formats();
+
 const Format& format_of(TensorType type);
+
+// Names are lower case, as in "q4_0", and are matched in any case. Throws for a type that Weft lacks.
+const Format& format_named(std::string_view name);
+
+// Null for a type that Weft lacks.
+const Format* find_format(uint32_t gguf_id);
+
+// For messages, such as "Q4_K". It also knows the types that Weft lacks.
+std::string gguf_type_name(uint32_t gguf_id);
 
 }  // namespace weft
