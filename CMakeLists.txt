@@ -8,8 +8,14 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/targets.cmake)
 
 # In dependency order: a folder includes only from those before it.
-foreach(folder src/base src/formats src/files src/text src/graph src/webgpu src/cpu src/models src/engine src/chat
-               src/quantize apps/cli apps/wasm tests)
+set(folders src/base src/formats src/files src/text src/graph src/webgpu src/cpu src/models src/engine src/chat)
+if(EMSCRIPTEN)
+  list(APPEND folders apps/wasm)
+else()
+  enable_testing()
+  list(APPEND folders src/quantize apps/cli tests)
+endif()
+foreach(folder ${folders})
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

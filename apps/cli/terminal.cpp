@@ -1,0 +1,81 @@
+#include "terminal.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <format>
+#include <indicators/progress_bar.hpp>
+#include <iostream>
+#include <memory>
+
+#include "base/error.h"
+
+namespace weft::cli {
+namespace {
+
+class ProgressBar {
+ public:
+  explicit ProgressBar(const std::string& label)
+      : bar_(indicators::option::PrefixText(printable(label) + " "), indicators::option::BarWidth(24),
+             indicators::option::Stream(std::cerr)) {}
+  ~ProgressBar() { erase(); }
+
+  void update(uint64_t done_bytes, uint64_t total_bytes) {
+    if (done_bytes >= total_bytes) return erase();
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_draw_) return;
+    next_draw_ = now + std::chrono::milliseconds(100);
+    bar_.set_option(indicators::option::PostfixText(format_bytes(done_bytes) + " / " + format_bytes(total_bytes)));
+    bar_.set_progress(100 * done_bytes / total_bytes);
+    drawn_ = true;
+  }
+
+ private:
+  void erase() {
+    if (std::exchange(drawn_, false)) std::cerr << "\r\x1b[K" << std::flush;
+  }
+
+  indicators::ProgressBar bar_;
+  std::chrono::steady_clock::time_point next_draw_;
+  bool drawn_ = false;
+};
+
+}  // namespace
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    const bool c0 = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7f;
+    const bool c1 = byte == 0xc2 && i + 1 < text.size() && (static_cast<uint8_t>(text[i + 1]) & 0xe0) == 0x80;
+    if (c1) ++i;
+    if (byte == '\r') continue;
+    result += c0 || c1 ? std::string_view("\uFFFD") : text.substr(i, 1);
+  }
+  return result;
+}
+
+void print(std::string_view text, std::FILE* stream) {
+  const std::string shown = is_terminal(stream) ? printable(text) : std::string(text);
+  if (std::fwrite(shown.data(), 1, shown.size(), stream) != shown.size() || std::fflush(stream) != 0) {
+    fail(ErrorKind::io, "cannot write the output: {}", std::strerror(errno));
+  }
+}
+
+std::function<void(uint64_t, uint64_t)> progress_bar(std::string label) {
+  if (!is_terminal(stderr)) return [](uint64_t, uint64_t) {};
+  return std::bind_front(&ProgressBar::update, std::make_shared<ProgressBar>(std::move(label)));
+}
+
+std::string format_bytes(uint64_t bytes) {
+  const auto value = static_cast<double>(bytes);
+  if (value >= 1e9) return std::format("{:.2f} GB", value / 1e9);
+  if (value >= 1e6) return std::format("{:.1f} MB", value / 1e6);
+  return std::format("{:.1f} kB", value / 1e3);
+}
+
+}  // namespace weft::cli
