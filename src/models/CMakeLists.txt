@@ -1,0 +1,8 @@
+weft_library(models
+  SOURCES blocks.cpp checkpoint.cpp family.cpp generation_defaults.cpp header.cpp model.cpp random_model.cpp
+          random_tensor.cpp rope.cpp row_source.cpp settings.cpp tensor_views.cpp
+          gpt2.cpp llama.cpp nanbeige.cpp
+  USES weft_files weft_graph)
+if(NOT EMSCRIPTEN)
+  target_sources(weft_models PRIVATE local_model.cpp)
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "files/stored_tensor.h"
+
+// A checkpoint's tensors in GGUF's layouts, rearranged as they are read.
+namespace weft {
+
+// Checkpoints rotate a head's rows j and j + head_size / 2 together; GGUF makes them rows 2j and 2j + 1. The number
+// of rows (or of a bias's entries) is a multiple of `head_size`, which is even.
+StoredTensor pair_rotary_rows(const StoredTensor& tensor, uint32_t head_size);
+
+// `matrix` is in f32, f16 or bf16.
+StoredTensor transpose(const StoredTensor& matrix);
+
+}  // namespace weft
