@@ -25,7 +25,8 @@ std::string_view name(ErrorKind kind);
 // The one exception Weft throws. Its message is a single line that names the cause.
 class Error : public std::runtime_error {
  public:
-  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  // Messages quote files and servers, so control characters become spaces and a huge one loses its middle.
+  Error(ErrorKind kind, const std::string& message);
   ErrorKind kind() const { return kind_; }
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -19,8 +21,9 @@ class FileDescriptor {
   ~FileDescriptor();
 
   int get() const { return descriptor_; }
-  uint64_t size() const;
-  void write(std::span<const std::byte> bytes);
+  struct stat status() const;
+  uint64_t size() const { return status().st_size; }
+  void write(std::span<const std::byte> bytes) const;
 
   // Unless `succeeded`, throws "cannot <action> <name>" with the reason in errno.
   void check(bool succeeded, std::string_view action) const;

@@ -36,16 +36,20 @@ struct HubListing {
 std::string listing_url(std::string_view endpoint, const HubModel& model);
 std::string file_url(std::string_view endpoint, const HubModel& model, std::string_view commit, std::string_view name);
 
+// Whether the text has the form of HubFile::digest, which makes it safe as a file name.
+bool is_digest(std::string_view text);
+
 // Reads the reply from `listing_url`.
 HubListing parse_hub_listing(std::string_view json);
 
 struct HubChoice {
-  std::vector<HubFile> files;  // small ones first
+  std::vector<HubFile> files;  // small ones first; a checkpoint's index stands for the shards that it names
   std::string gguf;            // the file to open, or empty for a safetensors folder
 };
 
 // A tag picks that GGUF with all its parts. With no tag a safetensors checkpoint is preferred, then the GGUF that Weft
-// runs best. Throws if there is nothing suitable, saying what there is.
-HubChoice choose_files(const HubModel& model, std::span<const HubFile> files);
+// runs best. Throws if there is nothing suitable, saying what there is. Without `weights`, a checkpoint's tokenizer and
+// configuration are enough.
+HubChoice choose_files(const HubModel& model, std::span<const HubFile> files, bool weights = true);
 
 }  // namespace weft

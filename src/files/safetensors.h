@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 #include "files/stored_tensor.h"
 
 namespace weft {
+
+inline constexpr const char* kCheckpointFile = "model.safetensors";
+inline constexpr const char* kCheckpointIndex = "model.safetensors.index.json";
 
 struct Safetensors {
   StoredTensors tensors;                                       // those in F32, F16 and BF16
@@ -24,5 +28,8 @@ Task<Safetensors> read_safetensors(std::shared_ptr<const ByteSource> file, std::
 
 // A checkpoint: model.safetensors, or the shards that model.safetensors.index.json lists.
 Task<Safetensors> read_safetensors(const Folder& folder);
+
+// The files that a checkpoint's index names. Throws if one would leave the folder.
+std::set<std::string> shard_names(const Json& index);
 
 }  // namespace weft

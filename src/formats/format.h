@@ -30,6 +30,9 @@ const Format& format_of(TensorType type);
 // Names are lower case, as in "q4_0", and are matched in any case. Throws for a type that Weft lacks.
 const Format& format_named(std::string_view name);
 
+// For messages: "f32, f16, ...".
+std::string format_names();
+
 // Null for a type that Weft lacks.
 const Format* find_format(uint32_t gguf_id);
 

@@ -1,0 +1,12 @@
+weft_library(
+  files
+  SOURCES folder.cpp gguf.cpp hub_model.cpp metadata.cpp safetensors.cpp stored_tensor.cpp tensor_extent.cpp
+  USES weft_formats)
+
+if(NOT EMSCRIPTEN)
+  find_package(CURL REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  target_sources(weft_files PRIVATE gguf_writer.cpp http.cpp hub_cache.cpp hub_client.cpp hub_settings.cpp
+                                    local_folder.cpp resolve_model.cpp safetensors_writer.cpp)
+  target_link_libraries(weft_files PRIVATE CURL::libcurl OpenSSL::Crypto)
+endif()
