@@ -1,0 +1,12 @@
+add_executable(weft_wasm exports.cpp javascript.cpp js_device.cpp js_folder.cpp)
+target_link_libraries(weft_wasm PRIVATE weft_chat weft_engine embind)
+target_link_options(
+  weft_wasm PRIVATE
+  --no-entry
+  -sMODULARIZE -sEXPORT_ES6
+  # web/src fetches and compiles the module, so the loader needs no Node code for bundlers to trip over.
+  -sENVIRONMENT=web,worker -sINCOMING_MODULE_JS_API=instantiateWasm
+  -sFILESYSTEM=0
+  -sDYNAMIC_EXECUTION=0  # no eval, which content security policies forbid
+  -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sINITIAL_HEAP=32MB -sSTACK_SIZE=4MB)
+set_target_properties(weft_wasm PROPERTIES OUTPUT_NAME weft SUFFIX .js RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,71 @@
+"""Makes each job's files once, and keeps them for later runs."""
+
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gguf_file import GgufFile, write_parts, write_unrolled
+from jobs import Job
+
+
+def output_of(command: list[str | Path], timeout_s: float | None = None) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{Path(command[0]).name} exited with {done.returncode}: {done.stderr.strip()[-800:]}")
+    return done.stdout
+
+
+def read_logits(path: Path) -> NDArray[np.float32]:
+    """The one tensor of a safetensors file, flat."""
+    header_bytes = int(np.fromfile(path, "<u8", count=1)[0])
+    return np.fromfile(path, np.float32, offset=8 + header_bytes)
+
+
+@dataclass
+class ModelFiles:
+    root: Path
+    weft: Path
+
+    def inputs(self, job: Job) -> list[Path]:
+        """What the job's engine loads."""
+        model = self._gguf(job.shape)
+        if job.engine == "ort":
+            from onnx_model import write_onnx  # only these jobs need onnx installed
+
+            return self._made(job.shape, "onnx", lambda folder: write_onnx(GgufFile(model), folder))
+        if job.engine == "wllama" and model.stat().st_size > 2e9:
+            return self._made(job.shape, "parts", lambda folder: write_parts(GgufFile(model), folder))
+        if job.engine == "llama-bench" and (source := GgufFile(model)).size("num_loops") > 1:
+            return self._made(job.shape, "unrolled", lambda folder: write_unrolled(source, folder / model.name))
+        return [model]
+
+    def write_logits(self, job: Job, path: Path, flags: list[str], timeout_s: float | None = None) -> None:
+        tokens = ",".join(map(str, job.check_tokens))
+        output_of([self.weft, "logits", self._gguf(job.shape), "--tokens", tokens, "-o", path, *flags], timeout_s)
+
+    def reference_logits(self, job: Job) -> Path:
+        def write(folder: Path) -> None:
+            self.write_logits(job, folder / "logits.safetensors", ["--device", "cpu", "--kernels", "portable"])
+
+        return self._made(job.shape, f"reference-{job.check}", write)[0]
+
+    def _gguf(self, shape: str) -> Path:
+        def write(folder: Path) -> None:
+            output_of([self.weft, "quantize", "--shape", shape, "--type", "q4_0", "-o", folder / "model.gguf"])
+
+        return self._made(shape, "gguf", write)[0]
+
+    def _made(self, shape: str, name: str, write: Callable[[Path], None]) -> list[Path]:
+        folder = self.root / shape / name
+        if not folder.exists():
+            unfinished = folder.with_suffix(".unfinished")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir(parents=True)
+            write(unfinished)
+            unfinished.rename(folder)
+        return sorted(folder.iterdir())

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Builds the npm package's wasm and TypeScript into web/dist. Arguments go to `cmake --build`.
+set -euo pipefail
+# shellcheck source=toolchain/env.sh
+source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
+cd "$WEFT_ROOT"
+
+[ web/node_modules/.package-lock.json -nt web/package-lock.json ] || npm ci --prefix web
+# The binaryen that comes with Emscripten is too old to optimise its output.
+export EM_BINARYEN_ROOT=$WEFT_ROOT/web/node_modules/binaryen
+
+[ -f build/wasm/build.ninja ] || emcmake cmake --preset wasm
+cmake --build build/wasm --target weft_wasm "$@"
+
+rm -rf web/dist
+web/node_modules/.bin/tsc --project web
+cp build/wasm/weft.{js,wasm} web/dist

@@ -1,0 +1,118 @@
+import { asWeftError, throwIfAborted, WeftError } from "./errors.js";
+import { CHUNK_BYTES, ChunkedSource, type Source } from "./source.js";
+
+const RETRY_DELAYS_MS = [0, 500, 2000];
+
+export interface HttpContext {
+  signal: AbortSignal;
+  headers: Record<string, string>;
+  /** Stores a whole download outside the JS heap. */
+  spool(body: ReadableStream<Uint8Array>): Promise<Source>;
+  onSpooled(loadedBytes: number, totalBytes: number): void;
+}
+
+/** Signed URLs and passwords stay out of messages. */
+function shown(url: URL): string {
+  return url.protocol.startsWith("http") ? url.origin + url.pathname : `a ${url.protocol} URL`;
+}
+
+/** Tries again after a cut connection or a server error. A WeftError is final. */
+async function retrying<T>(url: URL, signal: AbortSignal, attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt(failures > 0);
+    } catch (error) {
+      throwIfAborted(signal);
+      if (error instanceof WeftError || failures === RETRY_DELAYS_MS.length) {
+        throw asWeftError(error, "io", `cannot download ${shown(url)}`);
+      }
+      await new Promise((resolve) => setTimeout(resolve, RETRY_DELAYS_MS[failures]));
+    }
+  }
+}
+
+function checkStatus(response: Response, url: URL): Response {
+  if (response.ok) return response;
+  const { status } = response;
+  if (status >= 500 || status === 408 || status === 429) throw new Error(`HTTP ${status}`);
+  const hint = status === 401 || status === 403 ? " (it does not exist, or needs a token)" : "";
+  throw new WeftError("io", `cannot download ${shown(url)}: HTTP ${status}${hint}`);
+}
+
+export function fetchText(url: URL, { signal, headers }: HttpContext): Promise<string> {
+  return retrying(url, signal, async () => checkStatus(await fetch(url, { signal, headers }), url).text());
+}
+
+/** Null if the server has no such file. `knownSize` saves asking a server that hides Content-Range from scripts. */
+export function httpSource(url: URL, context: HttpContext, knownSize?: number): Promise<Source | null> {
+  const { signal, headers } = context;
+  return retrying(url, signal, async () => {
+    const first = await fetchRange(url, context, 0, CHUNK_BYTES);
+    if (first.status === 404) return null;
+    if (first.status === 416) return context.spool(new Blob().stream()); // no range of an empty file exists
+    if (checkStatus(first, url).status !== 206) return spoolWhole(first, context);
+
+    let head: Uint8Array | undefined = new Uint8Array(await first.arrayBuffer());
+    const size = Number(
+      first.headers.get("Content-Range")?.match(/\/(\d+)$/)?.[1] ??
+        knownSize ??
+        (await fetch(url, { signal, headers, method: "HEAD" })).headers.get("Content-Length") ??
+        Number.NaN,
+    );
+    if (Number.isNaN(size)) throw new WeftError("io", `the server does not tell the size of ${shown(url)}`);
+    checkLength(head, Math.min(size, CHUNK_BYTES));
+    const origin = { url, redirected: new URL(first.url), version: first.headers.get("ETag") };
+    return new ChunkedSource(shown(url), size, async (offset, length) => {
+      if (offset > 0 || !head) return readRange(origin, context, offset, length);
+      const bytes = head;
+      head = undefined;
+      return bytes;
+    });
+  });
+}
+
+function fetchRange(url: URL, { signal, headers }: HttpContext, offset: number, length: number): Promise<Response> {
+  // Chromium's HTTP cache lets only one request at a time work on a URL.
+  const range = `bytes=${offset}-${offset + length - 1}`;
+  return fetch(url, { signal, cache: "no-store", headers: { ...headers, Range: range } });
+}
+
+function readRange(
+  { url, redirected, version }: { url: URL; redirected: URL; version: string | null },
+  context: HttpContext,
+  offset: number,
+  length: number,
+): Promise<Uint8Array> {
+  return retrying(url, context.signal, async (isRetry) => {
+    // Going straight to where the first request led saves a round trip, until that address expires.
+    const direct = !isRetry && redirected.origin !== url.origin;
+    const response = direct
+      ? await fetchRange(redirected, { ...context, headers: {} }, offset, length)
+      : checkStatus(await fetchRange(url, context, offset, length), url);
+    if (response.status !== 206) {
+      await response.body?.cancel();
+      throw new Error(`HTTP ${response.status} in reply to a range`);
+    }
+    if (response.headers.get("ETag") !== version) throw new Error("it changed during the download");
+    return checkLength(new Uint8Array(await response.arrayBuffer()), length);
+  });
+}
+
+function checkLength(bytes: Uint8Array, length: number): Uint8Array {
+  if (bytes.length !== length) throw new Error(`got ${bytes.length} bytes of ${length}`);
+  return bytes;
+}
+
+/** For a server that ignores ranges. */
+function spoolWhole(response: Response, context: HttpContext): Promise<Source> {
+  const total = Number(response.headers.get("Content-Length"));
+  let loaded = 0;
+  const counter = new TransformStream<Uint8Array, Uint8Array>({
+    transform(bytes, output) {
+      loaded += bytes.length;
+      context.onSpooled(loaded, Math.max(total, loaded));
+      output.enqueue(bytes);
+    },
+  });
+  return context.spool((response.body ?? new Blob().stream()).pipeThrough(counter));
+}

@@ -1,0 +1,135 @@
+import type { KernelTier } from "./gpu_adapter.js";
+
+/** A hub name, a URL, a path in Node, a GGUF's bytes, or the files of a folder or of a split GGUF. */
+export type ModelSource = string | URL | Blob | ArrayBuffer | Uint8Array | Iterable<File>;
+
+export interface LoadOptions {
+  onProgress?: (progress: Progress) => void;
+  signal?: AbortSignal;
+  /** The most tokens in a prompt and its reply together. By default the model's own limit. */
+  context?: number;
+  /** `auto` takes a hardware GPU, or else the CPU; `gpu` accepts a software adapter too. */
+  device?: "auto" | "gpu" | "cpu";
+  /** `auto` takes the best tier that passes a self-check. */
+  kernels?: "auto" | KernelTier;
+  /** The WebGPU entry point. By default `navigator.gpu`, or Dawn in Node. */
+  gpu?: GPU;
+  /** For hub names. In Node these default to HF_ENDPOINT and HF_TOKEN. */
+  hub?: { endpoint?: string; token?: string };
+  /** @internal Overrides of the kernels' tuning table. */
+  tuning?: string;
+}
+
+export interface Progress {
+  /** Weights load as they arrive. Only a server that ignores ranges makes a `download` stage come first. */
+  stage: "download" | "load";
+  loadedBytes: number;
+  totalBytes: number;
+}
+
+export interface ModelInfo {
+  name: string;
+  vocabulary: number;
+  context: number;
+  device: "gpu" | "cpu";
+  kernels: KernelTier;
+  /** The adapter and tier, for people. */
+  description: string;
+  /** What a user should hear of, such as falling back to the CPU. */
+  notices: string[];
+}
+
+export type Tokens = readonly number[] | Uint32Array | Int32Array;
+
+export interface RequestOptions {
+  signal?: AbortSignal;
+}
+
+/** OpenAI's fields, and the usual extensions. Sampling defaults to what the model recommends. */
+export interface GenerationRequest {
+  model?: string;
+  max_tokens?: number | null;
+  temperature?: number | null;
+  top_p?: number | null;
+  top_k?: number;
+  min_p?: number;
+  presence_penalty?: number | null;
+  frequency_penalty?: number | null;
+  repetition_penalty?: number;
+  seed?: number | null;
+  stop?: string | string[] | null;
+  stream?: boolean | null;
+  stream_options?: { include_usage?: boolean } | null;
+  ignore_eos?: boolean;
+  /** False computes the whole prompt even if its start is cached. */
+  cache_prompt?: boolean;
+}
+
+export interface CompletionRequest extends GenerationRequest {
+  prompt: string | Tokens;
+}
+
+export interface ChatMessage {
+  role: "system" | "developer" | "user" | "assistant";
+  content: string | { type: "text"; text: string }[];
+}
+
+export interface ChatRequest extends GenerationRequest {
+  messages: ChatMessage[];
+  max_completion_tokens?: number | null;
+  chat_template_kwargs?: Record<string, unknown>;
+}
+
+export interface Usage {
+  prompt_tokens: number;
+  completion_tokens: number;
+  total_tokens: number;
+  prompt_tokens_details: { cached_tokens: number };
+}
+
+export type FinishReason = "stop" | "length";
+
+export interface Timings {
+  prefill_ms: number;
+  decode_ms: number;
+  prefill_tokens_per_s: number;
+  decode_tokens_per_s: number;
+}
+
+interface Reply<Kind, Choice> {
+  id: string;
+  object: Kind;
+  created: number;
+  model: string;
+  choices: (Choice & { index: number })[];
+  /** Comes with `usage`. */
+  timings?: Timings;
+}
+
+export interface Completion extends Reply<"text_completion", { text: string; finish_reason: FinishReason }> {
+  usage: Usage;
+}
+
+export interface CompletionChunk
+  extends Reply<"text_completion", { text: string; finish_reason: FinishReason | null }> {
+  usage?: Usage | null;
+}
+
+export interface ChatCompletion
+  extends Reply<"chat.completion", { message: { role: "assistant"; content: string }; finish_reason: FinishReason }> {
+  usage: Usage;
+}
+
+export interface ChatCompletionChunk
+  extends Reply<
+    "chat.completion.chunk",
+    { delta: { role?: "assistant"; content?: string }; finish_reason: FinishReason | null }
+  > {
+  usage?: Usage | null;
+}
+
+export interface Endpoint<Request, Whole, Chunk> {
+  create(request: Request & { stream: true }, options?: RequestOptions): Promise<AsyncIterableIterator<Chunk>>;
+  create(request: Request & { stream?: false | null }, options?: RequestOptions): Promise<Whole>;
+  create(request: Request, options?: RequestOptions): Promise<Whole | AsyncIterableIterator<Chunk>>;
+}

@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { after, before, test } from "node:test";
+import { chromium } from "playwright-core";
+import { assertClose, expected, ROOT } from "./fixtures.js";
+import { sendFile, serve } from "./server.js";
+
+const onPath = (name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name));
+const executablePath =
+  process.env.WEFT_CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].flatMap(onPath).find(existsSync);
+const skip = !executablePath && "there is no Chromium on PATH, and WEFT_CHROMIUM is not set";
+
+let server, browser, page;
+before(async () => {
+  if (skip) return;
+  server = await serve((request, response) => {
+    if (request.url === "/") response.writeHead(200, { "Content-Type": "text/html" }).end();
+    else sendFile(response, join(ROOT, request.url), request.headers.range);
+  });
+  browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu"] });
+  page = await browser.newPage();
+  await page.goto(server.url);
+  await page.evaluate(async () => {
+    globalThis.load = (await import("/web/dist/browser.js")).load;
+    globalThis.url = (name) => `/build/web-fixtures/${name}`;
+    globalThis.blob = async (name) => (await fetch(url(name))).blob();
+  });
+});
+after(async () => {
+  await browser?.close();
+  server?.close();
+});
+
+for (const kernels of ["portable", "fast"]) {
+  test(`a checkpoint's logits match transformers on the ${kernels} tier`, { skip }, async () => {
+    const { tokens, logits } = expected("llama");
+    const compute = async ({ tokens, kernels }) => {
+      const model = await load(url("llama/"), { device: "gpu", kernels });
+      return model.logits(tokens).finally(() => model.dispose());
+    };
+    assertClose(await page.evaluate(compute, { tokens, kernels }), logits, 2e-3);
+  });
+}
+
+test("4-bit SmolLM2 answers a question", { skip }, async () => {
+  const answer = await page.evaluate(async () => {
+    const model = await load(url("smollm2.gguf"), { device: "gpu" });
+    const messages = [
+      { role: "system", content: "Be brief." },
+      { role: "user", content: "What is the capital of France?" },
+    ];
+    const chunks = await model.chat.completions.create({ messages, max_tokens: 8, temperature: 0, stream: true });
+    const text = (await Array.fromAsync(chunks, (chunk) => chunk.choices[0].delta.content)).join("");
+    await model.dispose();
+    return text;
+  });
+  assert.match(answer, /Paris/);
+});
+
+test("wllama continues a Nanbeige GGUF with the same greedy tokens", { skip }, async () => {
+  const [ours, theirs] = await page.evaluate(async () => {
+    const file = await blob("nanbeige.q4_0.gguf");
+    const request = { prompt: "the of and to in", max_tokens: 12, temperature: 0, ignore_eos: true };
+    const model = await load(file, { device: "gpu", kernels: "portable" });
+    const folder = "/web/node_modules/@wllama/wllama/esm";
+    const { Wllama } = await import(`${folder}/index.js`);
+    const wllama = new Wllama({ default: `${folder}/wasm/wllama.wasm` }, { suppressNativeLog: true });
+    await wllama.loadModel([file], { n_ctx: 256, n_gpu_layers: 0 });
+    const replies = [await model.completions.create(request), await wllama.createCompletion(request)];
+    await Promise.all([model.dispose(), wllama.exit()]);
+    return replies.map(({ choices, usage }) => [choices[0].text, usage.prompt_tokens, usage.completion_tokens]);
+  });
+  assert.deepEqual(ours, theirs);
+  assert.ok(ours[0].length >= 12, ours[0]);
+});

@@ -1,0 +1,10 @@
+// Writes the models that the tests load, with the native program at $WEFT_BINARY.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { FIXTURES, fixture, ROOT } from "./fixtures.js";
+
+const weft = process.env.WEFT_BINARY ?? join(ROOT, "build/native/weft");
+const run = (program, ...words) => execFileSync(program, words, { stdio: "inherit" });
+
+run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow", "--types", "q4_0");
+run(weft, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", "q4_0", "-o", fixture("smollm2.gguf"));

@@ -1,0 +1,113 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { load } from "weft-llm";
+import { httpSource } from "../dist/http.js";
+import { CHUNK_BYTES, ChunkedSource } from "../dist/source.js";
+import { assertClose, expected, fixture, refuses } from "./fixtures.js";
+import { sendFile, serve } from "./server.js";
+
+const GGUF = "llama.q4_0.gguf";
+const CPU = { device: "cpu", kernels: "portable" };
+const bytes = readFileSync(fixture(GGUF));
+const withRanges = (request, response) => sendFile(response, fixture(request.url), request.headers.range);
+
+async function assertLoads(source, name, options) {
+  const progress = [];
+  const model = await load(source, { ...CPU, ...options, onProgress: (step) => progress.push(step) });
+  assertClose(await model.logits(expected(name).tokens), expected(name).logits, 2e-3);
+  assert.equal(progress.at(-1).loadedBytes, progress.at(-1).totalBytes);
+  await model.dispose();
+  return progress;
+}
+
+async function serveFor(t, handle) {
+  const server = await serve(handle);
+  t.after(server.close);
+  return server;
+}
+
+test("bytes, a Blob, a file URL and picked files all load", async () => {
+  await assertLoads(bytes, GGUF);
+  await assertLoads(new Uint8Array(bytes).buffer, GGUF);
+  await assertLoads(new Blob([bytes]), GGUF);
+  await assertLoads(pathToFileURL(fixture(GGUF)), GGUF);
+  const picked = readdirSync(fixture("llama")).map((name) => new File([readFileSync(fixture(`llama/${name}`))], name));
+  await assertLoads(picked, "llama");
+});
+
+test("a GGUF and a folder load from URLs", async (t) => {
+  const { url } = await serveFor(t, withRanges);
+  await assertLoads(`${url}/${GGUF}`, GGUF);
+  await assertLoads(new URL(`${url}/llama/`), "llama");
+  await refuses(load(`${url}/absent.gguf`, CPU), "io", /absent\.gguf/);
+});
+
+test("a server that ignores ranges is asked once", async (t) => {
+  const { url, requests } = await serveFor(t, (request, response) => sendFile(response, fixture(request.url)));
+  const progress = await assertLoads(`${url}/${GGUF}`, GGUF);
+  assert.equal(progress[0].stage, "download");
+  assert.equal(requests.length, 1);
+});
+
+test("a hub name picks its file, and the token does not follow a redirect to another host", async (t) => {
+  const storage = await serveFor(t, withRanges);
+  const hub = await serveFor(t, (request, response) => {
+    if (request.url.startsWith("/api/")) {
+      const siblings = ["tiny-Q8_0.gguf", "tiny-Q4_0.gguf"].map((rfilename) => ({ rfilename }));
+      return response.end(JSON.stringify({ sha: "a".repeat(40), siblings }));
+    }
+    assert.equal(basename(request.url), "tiny-Q4_0.gguf");
+    response.writeHead(302, { Location: `${storage.url}/${GGUF}` }).end();
+  });
+  await assertLoads("owner/repo:Q4_0", GGUF, { hub: { endpoint: hub.url, token: "secret" } });
+  assert.ok(hub.requests.every((request) => request.headers.authorization === "Bearer secret"));
+  assert.ok(storage.requests.every((request) => !request.headers.authorization));
+});
+
+test("a download survives cut connections and server errors", async (t) => {
+  const tried = new Set();
+  const { url } = await serveFor(t, (request, response) => {
+    if (tried.has(request.headers.range)) return withRanges(request, response);
+    tried.add(request.headers.range);
+    if (tried.size % 2) response.writeHead(503).end();
+    else response.writeHead(206, { "Content-Length": CHUNK_BYTES }).write("cut", () => response.destroy());
+  });
+  const source = await httpSource(new URL(`${url}/smollm2.gguf`), { signal: t.signal, headers: {} });
+  const [start, length] = [CHUNK_BYTES - 5, 2 * CHUNK_BYTES];
+  const wanted = readFileSync(fixture("smollm2.gguf")).subarray(start, start + length);
+  assert.ok(Buffer.concat(await source.read(start, length)).equals(wanted));
+});
+
+test("a stalled download can be aborted", async (t) => {
+  const controller = new AbortController();
+  const { url } = await serveFor(t, () => controller.abort());
+  await refuses(load(`${url}/${GGUF}`, { ...CPU, signal: controller.signal }), "aborted");
+});
+
+test("what is not a model is refused", async () => {
+  await refuses(load(bytes.subarray(0, bytes.length - 100), CPU), "corrupt_file");
+  await refuses(load(new Blob(["<html>Not found</html>"]), CPU), "corrupt_file", /GGUF/);
+  await refuses(load(fixture("absent.gguf"), CPU), "invalid_input", /absent\.gguf/);
+  await refuses(load(undefined, CPU), "invalid_input");
+});
+
+test("reads in roughly the file's order get the right bytes, and fetch each chunk once", async () => {
+  const file = randomBytes(15 * CHUNK_BYTES + 123);
+  for (const pieceBytes of [700_001, 2 * CHUNK_BYTES + 1]) {
+    let fetchedBytes = 0;
+    const source = new ChunkedSource("file", file.length, async (offset, length) => {
+      fetchedBytes += length;
+      return file.subarray(offset, offset + length);
+    });
+    const pieces = Array.from({ length: Math.ceil(file.length / pieceBytes) }, (_, i) => i);
+    for (const piece of pieces.sort((a, b) => (a ^ 13) - (b ^ 13))) {
+      const wanted = file.subarray(piece * pieceBytes, (piece + 1) * pieceBytes);
+      assert.ok(Buffer.concat(await source.read(piece * pieceBytes, wanted.length)).equals(wanted));
+    }
+    assert.equal(fetchedBytes, file.length);
+  }
+});
