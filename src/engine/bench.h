@@ -25,6 +25,6 @@ struct BenchCase {
 };
 
 // Times the generation loop on random tokens, after a warm-up, and reports medians. docs/cli.md lists the fields.
-Task<Json> bench(Engine engine, BenchCase bench_case);
+Task<Json> bench(Engine engine, BenchCase test);
 
 }  // namespace weft

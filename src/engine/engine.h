@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/generation.h"
@@ -18,6 +19,7 @@ struct EngineInfo {
   uint32_t vocabulary = 0;
   uint32_t context = 0;  // the most tokens in a prompt and its reply together
   Sampling sampling;     // the model's defaults
+  std::vector<Token> stop_tokens;
   bool on_gpu = false;
   KernelTier tier = KernelTier::portable;
   std::string device;                // for people
@@ -37,8 +39,13 @@ class Engine {
   // Throws if the model has none.
   const Tokenizer& tokenizer() const;
 
+  // Raw text, with the BOS that the model expects. No text at all gives BOS alone, if there is one.
+  std::vector<Token> encode_prompt(std::string_view text) const;
+
   // A request with the model's stop tokens and sampling defaults, and a fresh seed.
   Request request(std::vector<Token> prompt) const;
+  // The same for a prompt that the chat template made.
+  Request chat_request(std::vector<Token> prompt) const;
   // Checks the request and queues it.
   Generation generate(Request request) const;
 
@@ -50,6 +57,7 @@ class Engine {
     uint32_t rows = 1;
     uint32_t depth = 0;
     uint32_t sequences = 1;
+    uint32_t repetitions = 1;  // the run of median length is reported
     Sampling sampling;
   };
   Task<std::vector<KernelTime>> profile(Step step) const;

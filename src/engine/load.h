@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "engine/engine.h"
-#include "models/model.h"
+#include "files/folder.h"
 
 namespace weft {
 
@@ -31,7 +32,12 @@ struct LoadOptions {
   LoadProgress progress;
 };
 
-// Takes the model while it is still being opened, so that the device starts meanwhile.
-Task<Engine> load_engine(Task<Model> opening, LoadOptions options);
+struct ModelSource {
+  std::string name;                      // for people
+  std::shared_ptr<const Folder> folder;  // null for random weights in the shape called `name`
+  std::string gguf;                      // the file in the folder, or empty if the folder is a checkpoint
+};
+
+Task<Engine> load_engine(ModelSource source, LoadOptions options);
 
 }  // namespace weft
