@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <iostream>
 #include <new>
 
 #include "command.h"
@@ -20,9 +18,7 @@ CLI::Option* declare_model(CLI::App& command, std::string& model) {
 namespace {
 
 int report(std::string_view cause, int status) {
-  std::string line = printable(cause);
-  std::ranges::replace(line, '\n', ' ');
-  std::cerr << "weft: " << line << '\n';
+  warn(cause);
   return status;
 }
 

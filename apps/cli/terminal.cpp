@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -60,15 +61,21 @@ std::string printable(std::string_view text) {
 }
 
 void print(std::string_view text, std::FILE* stream) {
-  const std::string shown = is_terminal(stream) ? printable(text) : std::string(text);
+  const std::string shown = printable(text);
   if (std::fwrite(shown.data(), 1, shown.size(), stream) != shown.size() || std::fflush(stream) != 0) {
     fail(ErrorKind::io, "cannot write the output: {}", std::strerror(errno));
   }
 }
 
-std::function<void(uint64_t, uint64_t)> progress_bar(std::string label) {
+void warn(std::string_view message) {
+  std::string line = printable(message);
+  std::ranges::replace(line, '\n', ' ');
+  std::cerr << "weft: " << line << '\n';
+}
+
+std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label) {
   if (!is_terminal(stderr)) return [](uint64_t, uint64_t) {};
-  return std::bind_front(&ProgressBar::update, std::make_shared<ProgressBar>(std::move(label)));
+  return std::bind_front(&ProgressBar::update, std::make_shared<ProgressBar>(label));
 }
 
 std::string format_bytes(uint64_t bytes) {

@@ -13,11 +13,14 @@ bool is_terminal(std::FILE* stream);
 // Replaces control characters other than newline and tab, with which text could command a terminal.
 std::string printable(std::string_view text);
 
-// Writes and flushes, or throws. A terminal gets the text made printable.
+// Writes the text made printable and flushes it, or throws.
 void print(std::string_view text, std::FILE* stream = stdout);
 
+// Writes one line to stderr, after the program's name.
+void warn(std::string_view message);
+
 // Takes bytes done and bytes in all. Draws on stderr if that is a terminal, and erases itself when done or dropped.
-std::function<void(uint64_t, uint64_t)> progress_bar(std::string label);
+std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label);
 
 // Such as "1.2 GB".
 std::string format_bytes(uint64_t bytes);
