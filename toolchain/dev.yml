@@ -1,10 +1,10 @@
 # The WebAssembly compiler, linters, a software GPU and the test oracles.
-channels: [conda-forge]
+channels: [conda-forge, nodefaults]
 dependencies:
   - emscripten=4.0.9
   - nodejs=24
   - clang-tools=21.1.8
-  - mesa-lavapipe=26.2.3
+  - mesa-lavapipe=26.2.3  # only on Linux
   - llama.cpp=9222=cpu*
   - shellcheck=0.11.0
   - python=3.13
