@@ -30,7 +30,7 @@ Task<Model> open_source(const ModelSource& source, const LoadOptions& options) {
 Task<std::optional<Tokenizer>> load_tokenizer(const ModelSource& source, const Model& model, bool wanted) {
   if (!wanted) co_return std::nullopt;
   if (Tokenizer::is_in(model.metadata)) co_return Tokenizer::load(model.metadata);
-  if (source.folder && source.gguf.empty() && Tokenizer::is_in(*source.folder)) {
+  if (source.folder && source.gguf.empty() && co_await Tokenizer::is_in(*source.folder)) {
     co_return co_await Tokenizer::load(*source.folder);
   }
   co_return std::nullopt;
