@@ -15,11 +15,12 @@ void BlockQ4_0::decode(float* values) const {
   for (size_t i = 0; i < pairs.size(); ++i) values[i + pairs.size()] = step * static_cast<float>((pairs[i] >> 4) - 8);
 }
 
-// The value furthest from zero gets code 0, at the longer end of the range -8 to 7.
+// The value furthest from zero gets code 0, at the longer end of the range -8 to 7. A NaN spreads to the scale,
+// so that a broken weight is not hidden.
 void BlockQ4_0::encode(const float* values) {
   float extreme = 0;
   for (size_t i = 0; i < kValues; ++i) {
-    if (std::abs(values[i]) > std::abs(extreme)) extreme = values[i];
+    if (std::abs(values[i]) > std::abs(extreme) || std::isnan(values[i])) extreme = values[i];
   }
   const float step = extreme / -8;
   const float inverse = step == 0 ? 0 : 1 / step;

@@ -14,9 +14,12 @@ void BlockQ8_0::decode(float* values) const {
   for (size_t i = 0; i < kValues; ++i) values[i] = step * static_cast<float>(copy[i]);
 }
 
+// A NaN spreads to the scale, so that a broken weight is not hidden.
 void BlockQ8_0::encode(const float* values) {
   float largest = 0;
-  for (size_t i = 0; i < kValues; ++i) largest = std::max(largest, std::abs(values[i]));
+  for (size_t i = 0; i < kValues; ++i) {
+    if (std::abs(values[i]) > largest || std::isnan(values[i])) largest = std::abs(values[i]);
+  }
   const float step = largest / 127;
   const float inverse = step == 0 ? 0 : 1 / step;
   scale = f32_to_f16(step);
