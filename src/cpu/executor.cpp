@@ -1,0 +1,197 @@
+#include "cpu/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "cpu/attention.h"
+#include "cpu/exact_product.h"
+#include "cpu/packing.h"
+#include "cpu/row_ops.h"
+
+namespace weft::cpu {
+namespace {
+
+std::span<const float> row_of(Activations activations, size_t row) { return {activations.row(row), activations.width}; }
+
+}  // namespace
+
+Executor::Executor(const Graph& graph, const Weights& weights, KvCache& cache, Workspace& workspace)
+    : weights_(weights),
+      cache_(cache),
+      workspace_(workspace),
+      plan_(make_plan(graph)),
+      buffers_(plan_.buffer_widths.size()) {}
+
+void Executor::run(std::span<const Row> rows, float* logits, std::vector<KernelTime>* times) {
+  rows_ = rows;
+  output_rows_ = static_cast<size_t>(std::ranges::count(rows, true, &Row::output));
+  logits_ = logits;
+  for (size_t i = 0; i < buffers_.size(); ++i)
+    buffers_[i].reserve<float>(uint64_t{plan_.buffer_widths[i]} * rows.size());
+  for (Rotations& kind : rotations_) kind.factors.clear();
+
+  using Clock = std::chrono::steady_clock;
+  for (size_t index = 0; index < plan_.steps.size();) {
+    const Step& step = plan_.steps[index];
+    const std::span<const Step> batch = batch_from(step);
+    index += batch.size();
+    if (result(step).rows == 0) continue;
+    const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point();
+    std::visit([&](const auto& op) { run(op, step); }, step.op);
+    if (times != nullptr) record(batch, std::chrono::duration<double>(Clock::now() - start).count(), *times);
+  }
+}
+
+uint64_t Executor::scratch_bytes() const {
+  uint64_t bytes = workspace_.scratch.bytes();
+  for (const Buffer& buffer : buffers_) bytes += buffer.bytes();
+  return bytes;
+}
+
+Activations Executor::result(const Step& step) const {
+  return {&step == &plan_.steps.back() ? logits_ : buffers_[step.buffer].data<float>(),
+          step.outputs_only ? output_rows_ : rows_.size(), step.width};
+}
+
+std::span<const Step> Executor::batch_from(const Step& step) const {
+  const std::span<const Step> rest(&step, &plan_.steps.back() + 1);
+  const auto end = std::ranges::find_if_not(rest, [&](const Step& next) {
+    return std::holds_alternative<op::Linear>(next.op) && next.inputs == step.inputs;
+  });
+  return rest.first(std::max<size_t>(1, static_cast<size_t>(end - rest.begin())));
+}
+
+// Calls `body(row, the row of the result)`.
+template <class Body>
+void Executor::for_each_row(const Step& step, const Body& body) {
+  const Activations output = result(step);
+  workspace_.pool.run(output.rows, kLeastShareValues / output.width, [&](Range range) {
+    for (size_t row = range.begin; row < range.end; ++row) body(row, output.row(row));
+  });
+}
+
+void Executor::run(const op::Embed& embed, const Step& step) {
+  const Matrix& table = weights_.table(embed);
+  for_each_row(step, [&](size_t row, float* output) {
+    decode_row(table, embed.by == op::Embed::By::token ? rows_[row].token : rows_[row].position, output);
+  });
+}
+
+void Executor::run(const op::Norm& norm, const Step& step) {
+  const NormWeights weights{weights_.vector(norm.scale), norm.bias ? weights_.vector(*norm.bias) : nullptr};
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) { normalize(norm, weights, row_of(x, row), output); });
+}
+
+void Executor::run(const op::Linear& /*linear*/, const Step& step) {
+  const std::span<const Step> batch = batch_from(step);
+  products_.clear();
+  for (const Step& member : batch) {
+    const Matrix& matrix = weights_.matrix(std::get<op::Linear>(member.op), member.width);
+    if (matrix.packed) {
+      products_.push_back({matrix, result(member).data});
+    } else {
+      multiply_exact(matrix, input(step), result(member).data, workspace_);
+    }
+  }
+  multiply_int8(products_, input(step), workspace_);
+
+  for (const Step& member : batch) {
+    const auto& linear = std::get<op::Linear>(member.op);
+    if (!linear.bias) continue;
+    const std::span bias(weights_.vector(*linear.bias) + linear.first_row, member.width);
+    for_each_row(member, [&](size_t /*row*/, float* output) { add(bias, output, output); });
+  }
+}
+
+const float* Executor::rotations(const op::Rope& rope) {
+  auto kind = std::ranges::find_if(rotations_, [&](const Rotations& other) {
+    return other.rope->head_size == rope.head_size && other.rope->frequencies == rope.frequencies;
+  });
+  if (kind == rotations_.end()) kind = rotations_.insert(kind, {&rope, {}});
+  if (kind->factors.empty()) {
+    const size_t stride = size_t{2} * rope.head_size;
+    kind->factors.resize(rows_.size() * stride);
+    for (size_t row = 0; row < rows_.size(); ++row)
+      write_rotation(rope, rows_[row].position, &kind->factors[row * stride]);
+  }
+  return kind->factors.data();
+}
+
+void Executor::run(const op::Rope& rope, const Step& step) {
+  const float* factors = rotations(rope);
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) {
+    rotate(rope, factors + 2 * row * rope.head_size, row_of(x, row), output);
+  });
+}
+
+void Executor::run(const op::Attention& attention, const Step& step) {
+  attend({attention, rows_, input(step, 0), input(step, 1), input(step, 2), result(step)}, cache_, workspace_);
+}
+
+void Executor::run(op::Activation activation, const Step& step) {
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) { activate(activation, row_of(x, row), output); });
+}
+
+void Executor::run(op::Add /*add*/, const Step& step) {
+  const Activations left = input(step, 0);
+  const Activations right = input(step, 1);
+  for_each_row(step, [&](size_t row, float* output) { add(row_of(left, row), right.row(row), output); });
+}
+
+void Executor::run(op::Multiply /*multiply*/, const Step& step) {
+  const Activations left = input(step, 0);
+  const Activations right = input(step, 1);
+  for_each_row(step, [&](size_t row, float* output) { multiply(row_of(left, row), right.row(row), output); });
+}
+
+void Executor::run(op::SelectOutputs /*select*/, const Step& step) {
+  const Activations x = input(step);
+  float* output = result(step).data;
+  for (size_t row = 0; row < x.rows; ++row) {
+    if (rows_[row].output) output = std::copy_n(x.row(row), x.width, output);
+  }
+}
+
+void Executor::record(std::span<const Step> batch, double seconds, std::vector<KernelTime>& times) const {
+  static constexpr std::array kNames = {"embed",      "norm", "linear",   "rope",          "attention",
+                                        "activation", "add",  "multiply", "select_outputs"};
+  static_assert(kNames.size() == std::variant_size_v<Op>);
+  const Step& first = batch.front();
+  std::string name = kNames[first.op.index()];
+  uint64_t bytes = 0;
+  uint64_t operations = 0;
+  for (size_t i = 0; i < first.inputs.size(); ++i) bytes += input(first, i).size() * sizeof(float);
+
+  for (const Step& step : batch) {
+    const uint64_t values = result(step).size();
+    bytes += values * sizeof(float);
+    if (const auto* linear = std::get_if<op::Linear>(&step.op)) {
+      const Matrix& matrix = weights_.matrix(*linear, step.width);
+      name += (&step == &first ? " " + std::to_string(matrix.inputs) + "x" : "+") + std::to_string(matrix.outputs);
+      bytes += uint64_t{matrix.outputs} * matrix.row_bytes();
+      operations += 2 * values * matrix.inputs;
+    } else if (const auto* attention = std::get_if<op::Attention>(&step.op)) {
+      const uint64_t position_bytes = 2 * input(step, 1).width * (cache_.type() == CacheType::f32 ? 4 : 2);
+      for (size_t r = 0; r < rows_.size(); ++r) {
+        const uint64_t visible = std::min(rows_[r].position, attention->window - 1) + uint64_t{1};  // 0 wraps to "all"
+        operations += 4 * visible * step.width;
+        bytes += (r > 0 && rows_[r].sequence == rows_[r - 1].sequence ? 1 : visible) * position_bytes;
+      }
+    } else {
+      operations += values;
+    }
+  }
+
+  auto time = std::ranges::find(times, name, &KernelTime::name);
+  if (time == times.end()) time = times.insert(time, {.name = name});
+  time->calls += 1;
+  time->seconds += seconds;
+  time->bytes += bytes;
+  time->operations += operations;
+}
+
+}  // namespace weft::cpu

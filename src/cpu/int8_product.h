@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "cpu/operands.h"
+
+namespace weft::cpu {
+
+// How many outputs the kernel computes side by side: two vectors' worth.
+size_t panel_outputs();
+
+struct Product {
+  Matrix matrix;
+  float* output;
+};
+
+// output = input * transpose(matrix) for each of several packed matrices, with the input rounded to int8 terms. A row's
+// result does not depend on the other rows or on the number of threads.
+void multiply_int8(std::span<const Product> products, Activations input, Workspace& workspace);
+
+}  // namespace weft::cpu

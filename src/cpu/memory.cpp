@@ -1,0 +1,39 @@
+#include "cpu/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr uint64_t kMebibyte = 1 << 20;
+constexpr size_t kHugePageBytes = 2 << 20;
+
+}  // namespace
+
+void require_memory(uint64_t bytes, std::string_view what) {
+  static const uint64_t machine_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  if (bytes < machine_bytes) return;
+  fail(ErrorKind::out_of_memory, "{} needs {} MiB of memory, but the CPU has {} MiB", what, divide_up(bytes, kMebibyte),
+       machine_bytes / kMebibyte);
+}
+
+void Buffer::grow(uint64_t bytes) {
+  const size_t alignment = bytes < 2 * kHugePageBytes ? kCacheLineBytes : kHugePageBytes;
+  const uint64_t whole_bytes = round_up(bytes, alignment);
+  require_memory(whole_bytes, "a step");
+  bytes_ = 0;
+  memory_.reset();
+  memory_.reset(std::aligned_alloc(alignment, static_cast<size_t>(whole_bytes)));
+  if (!memory_) fail(ErrorKind::out_of_memory, "cannot allocate {} MiB of memory", divide_up(bytes, kMebibyte));
+  bytes_ = whole_bytes;
+#ifdef __linux__
+  // Streaming weights through small pages would miss the TLB every 4 KiB.
+  if (alignment == kHugePageBytes) madvise(memory_.get(), whole_bytes, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace weft::cpu

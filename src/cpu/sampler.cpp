@@ -1,0 +1,116 @@
+#include "cpu/sampler.h"
+
+#include <algorithm>
+#include <functional>
+#include <iterator>
+#include <limits>
+#include <numeric>
+
+#include "base/error.h"
+#include "cpu/row_ops.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr float kLargest = std::numeric_limits<float>::max();
+
+double sum(std::span<const float> values) {
+  return std::reduce(values.begin(), values.end(), 0.0, std::plus<double>());
+}
+
+Token likeliest(std::span<const float> logits) {
+  return static_cast<Token>(std::ranges::find(logits, maximum(logits)) - logits.begin());
+}
+
+}  // namespace
+
+Sampler::Sampler(const Sampling& sampling, std::span<const Token> prompt) : sampling_(sampling) {
+  if (!sampling.penalized()) return;
+  for (const Token token : prompt) times_generated_.emplace(token, 0);
+}
+
+Token Sampler::sample(std::span<const float> logits, uint32_t position) {
+  logits = penalize(logits);
+  Token token = 0;
+  if (sampling_.greedy()) {
+    token = likeliest(logits);
+  } else {
+    double remaining = weigh(logits) * sampling_draw(sampling_.seed, position);
+    for (Token next = 0; next < weights_.size() && remaining > 0; ++next) {
+      if (weights_[next] == 0) continue;
+      token = next;
+      remaining -= weights_[next];
+    }
+  }
+  if (sampling_.penalized()) ++times_generated_[token];
+  return token;
+}
+
+std::vector<double> Sampler::probabilities(std::span<const float> logits) {
+  logits = penalize(logits);
+  std::vector<double> result(logits.size());
+  if (sampling_.greedy()) {
+    result[likeliest(logits)] = 1;
+  } else {
+    const double total = weigh(logits);
+    std::ranges::transform(weights_, result.begin(), [&](float weight) { return weight / total; });
+  }
+  return result;
+}
+
+std::span<const float> Sampler::penalize(std::span<const float> logits) {
+  if (!all_finite(logits)) fail(ErrorKind::numeric, "the model produced logits that are not finite");
+  if (times_generated_.empty()) return logits;
+  penalized_.assign(logits.begin(), logits.end());
+  for (const auto [token, times] : times_generated_) {
+    double logit = logits[token];
+    logit = logit > 0 ? logit / sampling_.repetition_penalty : logit * sampling_.repetition_penalty;
+    if (times > 0) logit -= sampling_.presence_penalty + double{sampling_.frequency_penalty} * times;
+    penalized_[token] = static_cast<float>(std::clamp<double>(logit, -kLargest, kLargest));
+  }
+  return penalized_;
+}
+
+double Sampler::weigh(std::span<const float> logits) {
+  weights_.assign(logits.begin(), logits.end());
+  exponentiate(weights_, std::min(1 / sampling_.temperature, kLargest));
+  if (sampling_.top_k > 0 && sampling_.top_k < logits.size()) {
+    const float cutoff = top_k_cutoff(logits);
+    for (size_t i = 0; i < logits.size(); ++i) weights_[i] = logits[i] < cutoff ? 0 : weights_[i];
+  }
+  // The likeliest token weighs 1.
+  const float cutoff = std::max(sampling_.top_p < 1 ? top_p_cutoff() : 0, std::min(sampling_.min_p, 1.0F));
+  for (float& weight : weights_) weight = weight < cutoff ? 0 : weight;
+  return sum(weights_);
+}
+
+float Sampler::top_k_cutoff(std::span<const float> logits) {
+  candidates_.resize(sampling_.top_k);
+  std::ranges::partial_sort_copy(logits, candidates_, std::greater());
+  return candidates_.back();
+}
+
+// The lightest weight that is kept, found by halving the candidates around their median.
+float Sampler::top_p_cutoff() {
+  const double total = sum(weights_);
+  // Tokens under this weight could not make up the dropped share even all together.
+  const double negligible = std::min(1.0, total * (1 - sampling_.top_p) / static_cast<double>(weights_.size()));
+  candidates_.clear();
+  std::ranges::copy_if(weights_, std::back_inserter(candidates_), [&](float weight) { return weight >= negligible; });
+
+  std::span<float> open = candidates_;
+  double wanted = total * sampling_.top_p;
+  while (open.size() > 1) {
+    const std::span<float> heavier = open.first(open.size() / 2);
+    std::ranges::nth_element(open, open.begin() + std::ssize(heavier), std::greater());
+    if (const double weight = sum(heavier); weight >= wanted) {
+      open = heavier;
+    } else {
+      wanted -= weight;
+      open = open.subspan(heavier.size());
+    }
+  }
+  return open.front();
+}
+
+}  // namespace weft::cpu
