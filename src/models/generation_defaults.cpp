@@ -8,8 +8,8 @@ namespace weft {
 namespace {
 
 constexpr std::string_view kTopK = "general.sampling.top_k";
-// GGUF's own keys hold at most three.
-constexpr std::string_view kStopTokens = "weft.stop_token_ids";
+// GGUF's own keys hold at most three. Exporting a tokenizer adds those it knows of.
+constexpr std::string_view kStopTokens = "tokenizer.weft.stop_token_ids";
 
 struct Knob {
   std::string_view config_key;
