@@ -28,7 +28,7 @@ struct EncodeOptions {
 class Tokenizer {
  public:
   // Whether there is a tokenizer to load. A model without one still computes logits.
-  static bool is_in(const Folder& folder);
+  static Task<bool> is_in(const Folder& folder);
   static bool is_in(const Metadata& gguf);
 
   static Task<Tokenizer> load(const Folder& folder);

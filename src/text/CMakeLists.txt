@@ -1,0 +1,25 @@
+# One cargo folder serves every build folder, so the crates compile once for each target.
+set(cargo_folder ${PROJECT_SOURCE_DIR}/build/cargo)
+if(EMSCRIPTEN)
+  set(rust_target wasm32-unknown-emscripten)
+  set(cargo_flags --target ${rust_target})
+endif()
+cmake_path(SET bindings NORMALIZE ${cargo_folder}/${rust_target}/release/libweft_text_bindings.a)
+file(GLOB rust_sources CONFIGURE_DEPENDS rust/src/*.rs)
+add_custom_command(
+  OUTPUT ${bindings}
+  COMMAND cargo build --release --target-dir ${cargo_folder} ${cargo_flags}
+  DEPENDS rust/Cargo.toml ${rust_sources}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/rust
+  COMMENT "Building the tokenizers and minijinja crates"
+  VERBATIM)
+add_custom_target(weft_text_bindings DEPENDS ${bindings})
+
+weft_library(text
+  SOURCES bindings.cpp chat_template.cpp control_spellings.cpp encoder.cpp folder_vocabulary.cpp gguf_export.cpp
+          gguf_vocabulary.cpp pipeline.cpp sentencepiece.cpp text_decoder.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
+  USES weft_files ${bindings})
+if(NOT EMSCRIPTEN)
+  find_package(Threads REQUIRED)
+  target_link_libraries(weft_text PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+endif()
