@@ -3,10 +3,7 @@ find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weft ${sources})
 set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# CLI11_COMPILE leaves CLI11's definitions to cli11.cpp. The commands are glue, where optimizing only slows the build.
+# CLI11_COMPILE leaves CLI11's definitions to cli11.cpp. The commands are glue, and gain nothing from -O3.
 target_compile_definitions(weft PRIVATE CLI11_COMPILE WEFT_VERSION="${PROJECT_VERSION}")
-target_compile_options(weft PRIVATE -O0)
-target_link_libraries(weft PRIVATE weft_options CLI11::CLI11)
-foreach(library chat quantize text files base)
-  target_link_libraries(weft PRIVATE $<TARGET_NAME_IF_EXISTS:weft_${library}>)
-endforeach()
+target_compile_options(weft PRIVATE -O1)
+target_link_libraries(weft PRIVATE weft_chat weft_quantize CLI11::CLI11)
