@@ -6,6 +6,7 @@
 
 #include <array>
 #include <chrono>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -192,7 +193,6 @@ void HubClient::download(const std::string& commit, const HubFile& file, const f
     partial.flush();
     if (matches_digest(path, file.digest)) {
       fs::rename(path, destination);
-      progress(total_bytes);
       return;
     }
     partial.clear();

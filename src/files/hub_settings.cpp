@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // The first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names, const std::string& fallback = {}) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets variables
+    const char* value = std::getenv(name);
     if (value != nullptr && !trim(value).empty()) return std::string(trim(value));
   }
   return fallback;

@@ -86,6 +86,7 @@ class HubResolver {
     const fs::path blob = cache_.blob(file.digest);
     if (!is_whole(blob)) client.download(commit, file, blob, progress);
     cache_.link(commit, file);
+    progress(file.size_bytes.value_or(0));
   }
 
   const HubModel& model_;
