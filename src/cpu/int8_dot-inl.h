@@ -44,6 +44,10 @@ HWY_INLINE int32_t offset_for(int32_t value_sum) {
   return static_cast<int32_t>(static_cast<uint16_t>(-4 * value_sum) * 0x10001U);
 }
 
+HWY_INLINE Ints widen(hn::Vec<decltype(kI16)> halves) {
+  return hn::WidenMulPairwiseAdd(kI32, halves, hn::Set(kI16, 1));
+}
+
 template <int kBits>
 struct Dot {
   // With 4-bit codes a whole group fits in 16 bits (16 * 15 * 127), so it is widened just once.
@@ -55,12 +59,12 @@ struct Dot {
     } else {
       const Bytes weights = hn::BitCast(kI8, codes);
       const Bytes turned = hn::IfNegativeThenNegOrUndefIfZero(weights, values);
-      sum = hn::Add(sum, hn::SumsOf2(hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, hn::Abs(weights)), turned)));
+      sum = hn::Add(sum, widen(hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, hn::Abs(weights)), turned)));
     }
-    asm("" : "+x"(sum.raw));  // or the compiler regroups the additions and runs out of registers
+    asm volatile("" : "+x"(sum.raw));  // or the compiler regroups the additions and runs out of registers
     return sum;
   }
-  static HWY_INLINE Ints finish(Ints sum) { return kBits == 4 ? hn::SumsOf2(hn::BitCast(kI16, sum)) : sum; }
+  static HWY_INLINE Ints finish(Ints sum) { return kBits == 4 ? widen(hn::BitCast(kI16, sum)) : sum; }
 };
 
 #else

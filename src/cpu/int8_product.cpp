@@ -1,7 +1,5 @@
 #include "cpu/int8_product.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -18,7 +16,7 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 // Measured on Zen 3.
-constexpr size_t kTileRows = 4;
+constexpr size_t kTileRows = 5;
 constexpr size_t kPrefetchBytes = 2048;
 constexpr size_t kLeastShareMultiplies = 1 << 16;
 
@@ -78,36 +76,39 @@ struct Kernel {
     }
   }
 
+  // Out of line, so that the sums stay in memory and leave the registers to the dots.
   template <size_t kRows>
-  static HWY_NOINLINE void write_tile(const Product& product, size_t panel, const TermRows& input, size_t first_row) {
-    const auto* weights = reinterpret_cast<const uint8_t*>(product.matrix.data) + panel * input.groups * kGroupBytes;
-    PanelSums sums[kRows];
-    for (PanelSums& row : sums) std::ranges::fill(row, splat(0));
-    for (size_t g = 0; g < input.groups; ++g) {
-      const uint8_t* group = weights + g * kGroupBytes;
-      if (first_row == 0) {
-        for (size_t line = 0; line < kGroupBytes; line += kCacheLineBytes) hwy::Prefetch(group + kPrefetchBytes + line);
-      }
-      add_group<kRows>(group, input.row(first_row) + g, input.stride(), sums);
+  static HWY_NOINLINE void sum_tile(const uint8_t* panel, const TermRows& input, size_t first_row, PanelSums* sums) {
+    const Term* terms = input.row(first_row);
+    const size_t groups = input.groups;
+    const size_t stride = input.stride();
+    for (size_t r = 0; r < kRows; ++r) std::ranges::fill(sums[r], splat(0));
+    for (size_t g = 0; g < groups; ++g) {
+      const uint8_t* group = panel + g * kGroupBytes;
+      if (first_row == 0) prefetch(group + kPrefetchBytes, kGroupBytes);
+      add_group<kRows>(group, terms + g, stride, sums);
+      HWY_FENCE;
     }
-
-    const size_t outputs = product.matrix.outputs;
-    const size_t first_output = panel * kPanelOutputs;
     for (size_t r = 0; r < kRows; ++r) {
-      const size_t row = first_row + r;
-      PanelSums total = {sums[r][0], sums[r][1]};
-      for (const Term& term : std::span(input.row(row), input.counts[row]).subspan(input.groups)) {
-        add_group<1>(weights + term.group * kGroupBytes, &term, 0, &total);
+      for (const Term& term : std::span(terms + r * stride, input.counts[first_row + r]).subspan(groups)) {
+        add_group<1>(panel + term.group * kGroupBytes, &term, 0, sums + r);
       }
-      float* to = product.output + row * outputs + first_output;
-      for_each_vector(std::min(kPanelOutputs, outputs - first_output),
-                      [&](size_t i, auto n) { store(i == 0 ? total[0] : total[1], to + i, n); });
     }
   }
 
-  static void write_panel(const Product& product, size_t panel, const TermRows& input) {
-    for_each_tile<kTileRows>(input.rows,
-                             [&]<size_t kRows>(size_t row) { write_tile<kRows>(product, panel, input, row); });
+  static void write_panel(const Product& product, size_t index, const TermRows& input) {
+    const auto* panel = reinterpret_cast<const uint8_t*>(product.matrix.data) + index * input.groups * kGroupBytes;
+    const size_t outputs = product.matrix.outputs;
+    const size_t first_output = index * kPanelOutputs;
+    for_each_tile<kTileRows>(input.rows, [&]<size_t kRows>(size_t first_row) {
+      PanelSums sums[kRows];
+      sum_tile<kRows>(panel, input, first_row, sums);
+      for (size_t r = 0; r < kRows; ++r) {
+        float* to = product.output + (first_row + r) * outputs + first_output;
+        for_each_vector(std::min(kPanelOutputs, outputs - first_output),
+                        [&](size_t i, auto n) { store(sums[r][i / kLanes], to + i, n); });
+      }
+    });
   }
 };
 

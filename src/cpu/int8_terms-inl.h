@@ -41,7 +41,7 @@ HWY_INLINE void take_term(Group& values, size_t group, Term& term) {
   Ints peaks = hn::Zero(kI32);
   for (const Floats vector : values) peaks = hn::Max(peaks, magnitude_bits(vector));
   const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, peaks)) * (1.0F / 127);
-  const Floats inverse = splat(scale > 1e-37F ? 1 / scale : 0);
+  const Floats inverse = splat(inverse_of_scale(scale));
 
   constexpr hn::Rebind<int8_t, decltype(kI32)> kNarrow;
   Ints sum = hn::Zero(kI32);

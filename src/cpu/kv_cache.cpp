@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/arithmetic.h"
+
 namespace weft::cpu {
 
 KvCache::KvCache(const Graph& graph, CacheType type) : type_(type) {
@@ -24,7 +26,7 @@ uint64_t KvCache::bytes() const {
 void KvCache::reserve(std::span<const Row> rows, uint64_t other_bytes) {
   for (const Row& row : rows | std::views::reverse) {  // last first, to refuse before allocating
     std::vector<Buffer>& pages = pages_[row.sequence];
-    const size_t needed = row.position / (kPageBlocks * kBlockPositions) + 1;
+    const size_t needed = row.position / (kPageBlocks * kSide) + 1;
     if (needed <= pages.size()) continue;
     require_memory(other_bytes + bytes() + (needed - pages.size()) * page_bytes_, "the model with this much context");
     while (pages.size() < needed) {
@@ -42,8 +44,8 @@ KvCache::Head KvCache::head(SequenceId sequence, const op::Attention& attention,
 }
 
 size_t KvCache::block_bytes(const op::Attention& attention) const {
-  return type_ == CacheType::f32 ? CacheBlock<float>::bytes(attention.head_size)
-                                 : CacheBlock<int16_t>::bytes(attention.head_size);
+  const size_t strips = divide_up<size_t>(attention.head_size, kSide);
+  return type_ == CacheType::f32 ? CacheBlock<float>::bytes(strips) : CacheBlock<int16_t>::bytes(strips);
 }
 
 }  // namespace weft::cpu

@@ -1,40 +1,39 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <span>
 #include <vector>
 
-#include "base/arithmetic.h"
 #include "cpu/memory.h"
 #include "graph/backend.h"
 #include "graph/graph.h"
 
 namespace weft::cpu {
 
-inline constexpr size_t kBlockPositions = 32;
+// A cache block spans this many positions, and heads are cut into strips of this many values.
+inline constexpr size_t kSide = 32;
 
-// One head's keys and values for kBlockPositions positions. Each is stored divided by a scale of its own, which lets
-// int16 hold activations of any size.
+// One head's keys and values for kSide positions, in square strips padded with zeros. Each key and value is stored
+// divided by a scale of its own, which lets int16 hold activations of any size.
 template <class T>
 struct CacheBlock {
-  CacheBlock(std::byte* memory, size_t head_size)
-      : key_scales(reinterpret_cast<float*>(memory)),
-        value_scales(key_scales + kBlockPositions),
-        keys(reinterpret_cast<T*>(value_scales + kBlockPositions)),
-        values(keys + head_size * kBlockPositions) {}
+  using Square = std::array<std::array<T, kSide>, kSide>;
 
-  // Padded with zeros to whole tiles of the widest vectors.
-  static size_t value_width(size_t head_size) { return round_up(head_size, 32); }
-  static size_t bytes(size_t head_size) {
-    return kBlockPositions * (2 * sizeof(float) + (head_size + value_width(head_size)) * sizeof(T));
-  }
+  CacheBlock(std::byte* memory, size_t strips)
+      : key_scales(reinterpret_cast<float*>(memory)),
+        value_scales(key_scales + kSide),
+        keys(reinterpret_cast<Square*>(value_scales + kSide)),
+        values(keys + strips) {}
+
+  static size_t bytes(size_t strips) { return 2 * (kSide * sizeof(float) + strips * sizeof(Square)); }
 
   float* key_scales;
   float* value_scales;
-  T* keys;    // [head_size, kBlockPositions]
-  T* values;  // [kBlockPositions, value_width]
+  Square* keys;    // [strip][index in the strip][position]
+  Square* values;  // [strip][position][index in the strip]
 };
 
 enum class CacheType : uint8_t { f32, int16 };

@@ -22,17 +22,17 @@ void require_memory(uint64_t bytes, std::string_view what) {
 }
 
 void Buffer::grow(uint64_t bytes) {
-  const size_t alignment = bytes < 2 * kHugePageBytes ? kCacheLineBytes : kHugePageBytes;
+  const size_t alignment = bytes < kHugePageBytes ? kCacheLineBytes : kHugePageBytes;
   const uint64_t whole_bytes = round_up(bytes, alignment);
   require_memory(whole_bytes, "a step");
   bytes_ = 0;
   memory_.reset();
   memory_.reset(std::aligned_alloc(alignment, static_cast<size_t>(whole_bytes)));
   if (!memory_) fail(ErrorKind::out_of_memory, "cannot allocate {} MiB of memory", divide_up(bytes, kMebibyte));
-  bytes_ = whole_bytes;
+  bytes_ = bytes;
 #ifdef __linux__
   // Streaming weights through small pages would miss the TLB every 4 KiB.
-  if (alignment == kHugePageBytes) madvise(memory_.get(), whole_bytes, MADV_HUGEPAGE);
+  if (alignment == kHugePageBytes) madvise(memory_.get(), bytes, MADV_HUGEPAGE);
 #endif
 }
 

@@ -1,7 +1,6 @@
 #include "cpu/row_ops.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -17,9 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
-
-// e to this power is far below f32's precision, yet products with it stay clear of the slow subnormal numbers.
-constexpr float kLeastExponent = -50;
 
 // Writes `function` of each vector.
 template <class Function>
@@ -84,11 +80,7 @@ void activate(op::Activation activation, std::span<const float> input, float* ou
   }
 }
 
-bool all_finite(std::span<const float> values) {
-  Ints peak = hn::Zero(kI32);
-  for_each_vector(values.size(), [&](size_t i, auto n) { peak = hn::Max(peak, magnitude_bits(load(&values[i], n))); });
-  return std::isfinite(std::bit_cast<float>(hn::ReduceMax(kI32, peak)));
-}
+bool all_finite(std::span<const float> values) { return std::isfinite(largest_magnitude(values)); }
 
 float maximum(std::span<const float> values) {
   Floats peak = splat(-std::numeric_limits<float>::infinity());
@@ -97,16 +89,12 @@ float maximum(std::span<const float> values) {
   return hn::ReduceMax(kF32, peak);
 }
 
-float exponentiate(std::span<float> values, float factor) {
+void exponentiate(std::span<float> values, float factor) {
   const Floats peak = splat(maximum(values));
-  Floats sum = splat(0);
-  for_each_vector(values.size(), [&](size_t i, auto n) {
-    const Floats exponent = hn::Mul(hn::Sub(load(&values[i], n), peak), splat(factor));
-    const Floats power = hn::IfThenZeroElse(hn::Lt(exponent, splat(kLeastExponent)), hn::Exp(kF32, exponent));
-    store(power, &values[i], n);
-    sum = hn::Add(sum, fill_rest(power, n, splat(0)));
+  map(values, values.data(), [&](Floats x) {
+    const Floats exponent = hn::Mul(hn::Sub(x, peak), splat(factor));
+    return flush_tiny_powers(exponent, hn::Exp(kF32, exponent));
   });
-  return hn::ReduceSum(kF32, sum);
 }
 
 std::string_view instruction_set() { return hwy::TargetName(HWY_TARGET); }
@@ -162,7 +150,7 @@ void multiply(std::span<const float> left, const float* right, float* output) {
 
 bool all_finite(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(all_finite)(values); }
 float maximum(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(maximum)(values); }
-float exponentiate(std::span<float> values, float factor) { return HWY_DYNAMIC_DISPATCH(exponentiate)(values, factor); }
+void exponentiate(std::span<float> values, float factor) { HWY_DYNAMIC_DISPATCH(exponentiate)(values, factor); }
 std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
 
 }  // namespace weft::cpu

@@ -27,8 +27,8 @@ void multiply(std::span<const float> left, const float* right, float* output);
 bool all_finite(std::span<const float> values);
 float maximum(std::span<const float> values);
 
-// Replaces each value by exp(factor * (value - maximum)) and returns their sum. `factor` is not negative.
-float exponentiate(std::span<float> values, float factor);
+// Replaces each value by exp(factor * (value - maximum)). `factor` is not negative.
+void exponentiate(std::span<float> values, float factor);
 
 // The instruction set that kernels run on, such as "AVX2".
 std::string_view instruction_set();

@@ -6,10 +6,15 @@
 #define WEFT_CPU_VECTORS_INL_H
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include <bit>
 #include <cstddef>
+#include <span>
 #include <type_traits>
+
+#include "cpu/memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -56,8 +61,9 @@ HWY_INLINE Floats fill_rest(Floats values, size_t count, Floats filler) {
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
 
-// The bits of |values|. As integers they sort like the values, with NaN on top, so a maximum cannot lose one.
-HWY_INLINE Ints magnitude_bits(Floats values) { return hn::BitCast(kI32, hn::Abs(values)); }
+HWY_INLINE void prefetch(const void* memory, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += kCacheLineBytes) hwy::Prefetch(static_cast<const char*>(memory) + i);
+}
 
 // Calls `body(index, count)` for each vector of `size` values.
 template <class Body>
@@ -65,6 +71,25 @@ HWY_INLINE void for_each_vector(size_t size, const Body& body) {
   size_t index = 0;
   for (; index + kLanes <= size; index += kLanes) body(index, Whole{});
   if (index < size) body(index, size - index);
+}
+
+// The bits of |values|. As integers they sort like the values, with NaN on top, so a maximum cannot lose one.
+HWY_INLINE Ints magnitude_bits(Floats values) { return hn::BitCast(kI32, hn::Abs(values)); }
+
+// NaN if any value is.
+HWY_INLINE float largest_magnitude(std::span<const float> values) {
+  Ints peak = hn::Zero(kI32);
+  for_each_vector(values.size(), [&](size_t i, auto n) { peak = hn::Max(peak, magnitude_bits(load(&values[i], n))); });
+  return std::bit_cast<float>(hn::ReduceMax(kI32, peak));
+}
+
+HWY_INLINE float inverse_of_scale(float scale) { return scale > 1e-37F ? 1 / scale : 0; }
+
+// e to this power is far below f32's precision, yet products with it stay clear of the slow subnormal numbers.
+inline constexpr float kLeastExponent = -50;
+
+HWY_INLINE Floats flush_tiny_powers(Floats exponents, Floats powers) {
+  return hn::IfThenZeroElse(hn::Lt(exponents, splat(kLeastExponent)), powers);
 }
 
 // Covers `rows` rows with calls to `body.operator()<kHeight>(first_row)`, as tall as possible.
