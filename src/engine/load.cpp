@@ -14,7 +14,6 @@ namespace weft {
 namespace {
 
 constexpr std::array<std::string_view, 3> kDeviceNames = {"auto", "gpu", "cpu"};
-constexpr std::array<std::string_view, 3> kTierNames = {"portable", "fast", "matrix"};
 
 Task<Model> open_source(const ModelSource& source, const LoadOptions& options) {
   Model model = !source.folder        ? random_model(source.name)
@@ -76,8 +75,6 @@ std::optional<KernelTier> parse_kernels(std::string_view text) {
   }
   return static_cast<KernelTier>(found - kTierNames.begin());
 }
-
-std::string_view name(KernelTier tier) { return kTierNames.at(static_cast<size_t>(tier)); }
 
 Task<Engine> load_engine(ModelSource source, LoadOptions options) {
 #ifdef __EMSCRIPTEN__

@@ -20,7 +20,6 @@ enum class DeviceChoice : uint8_t {
 // These take the names that users give: auto|gpu|cpu, and auto|portable|fast|matrix.
 DeviceChoice parse_device(std::string_view text);
 std::optional<KernelTier> parse_kernels(std::string_view text);
-std::string_view name(KernelTier tier);
 
 struct LoadOptions {
   DeviceChoice device = DeviceChoice::automatic;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/task.h"
@@ -29,6 +31,8 @@ struct Row {
 
 // Caps the device features that kernels may use.
 enum class KernelTier : uint8_t { portable, fast, matrix };
+inline constexpr std::array<std::string_view, 3> kTierNames = {"portable", "fast", "matrix"};
+inline std::string_view name(KernelTier tier) { return kTierNames.at(static_cast<size_t>(tier)); }
 
 // Told how many of the weights' bytes are loaded. It may throw to stop the load.
 using LoadProgress = std::function<void(uint64_t loaded_bytes, uint64_t total_bytes)>;

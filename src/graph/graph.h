@@ -32,6 +32,8 @@ struct Norm {
   std::optional<WeightId> bias;
   float epsilon;
   bool centered;
+
+  bool operator==(const Norm&) const = default;
 };
 
 // Output i is row `first_row + i` of the matrix times the input, plus that entry of the bias.
@@ -45,6 +47,8 @@ struct Linear {
 struct Rope {
   uint32_t head_size;
   std::vector<float> frequencies;
+
+  bool operator==(const Rope&) const = default;
 };
 
 // Inputs: queries, keys, values. Stores each row's key and value in the cache at the row's position, then attends to

@@ -30,6 +30,7 @@ struct Capabilities {
   std::vector<MatrixShape> matrices;
   bool timestamps = false;
   uint64_t binding_bytes = uint64_t{128} << 20;  // the smaller of the buffer and storage binding limits
+  bool host_memory = false;  // buffers are in ordinary memory, where allocating too much does not fail
   uint32_t workgroup_bytes = 16384;
   uint32_t workgroup_threads = 256;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@ struct Options {
   std::optional<KernelTier> tier;  // by default the best one that passes the self-check
   bool allow_software = true;
   std::string tuning;  // "name=value,..." overrides of the table in tuning.h
+  std::function<Task<std::unique_ptr<Device>>(KernelTier)> open = open_device;
 };
 
 // An open device and the kernels it has been seen to run correctly.

@@ -1,0 +1,20 @@
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.wgsl)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_kernels.cpp)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DOUTPUT=${embedded} -P
+          ${CMAKE_CURRENT_SOURCE_DIR}/embed_kernels.cmake
+  DEPENDS ${kernels} embed_kernels.cmake)
+
+weft_library(webgpu
+  SOURCES ${embedded} attention_launches.cpp cache.cpp gpu_backend.cpp launch.cpp open_gpu.cpp planner.cpp
+          product_launches.cpp repack.cpp sampler.cpp shader.cpp stages.cpp tuning.cpp weights.cpp
+  USES weft_cpu weft_files weft_graph)
+
+if(NOT EMSCRIPTEN)
+  find_library(WGPU_LIBRARY wgpu_native REQUIRED)
+  find_path(WGPU_INCLUDE wgpu.h REQUIRED)
+  target_sources(weft_webgpu PRIVATE native_adapter.cpp native_device.cpp)
+  target_include_directories(weft_webgpu SYSTEM PRIVATE ${WGPU_INCLUDE})
+  target_link_libraries(weft_webgpu PRIVATE ${WGPU_LIBRARY})
+endif()

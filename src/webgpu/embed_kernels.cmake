@@ -1,0 +1,10 @@
+# Writes OUTPUT, which defines fragment_source() over the files in FOLDER.
+file(GLOB files ${FOLDER}/*.wgsl)
+set(text "#include <stdexcept>\n#include \"webgpu/shader.h\"\n")
+string(APPEND text "std::string_view weft::gpu::fragment_source(std::string_view name) {\n")
+foreach(file ${files})
+  cmake_path(GET file STEM name)
+  file(READ ${file} source)
+  string(APPEND text "if (name == \"${name}\") return R\"wgsl(${source})wgsl\";\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}throw std::logic_error(\"no kernel fragment \" + std::string(name));\n}\n")

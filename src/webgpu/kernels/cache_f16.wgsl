@@ -1,0 +1,10 @@
+var<storage> cache: array<vec4u>;
+alias Cached = vec4u;
+
+fn load_cached(index: u32) -> Cached {
+  return cache[index];
+}
+
+fn cached_values(cached: Cached) -> mat2x4f {
+  return unpack_halves(cached);
+}

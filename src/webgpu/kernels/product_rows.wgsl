@@ -1,0 +1,67 @@
+// The product for a few rows, where reading the weights is the cost. A team of LANES threads shares QUADS quads of
+// weights and strides along them. An RMS norm is folded in: its factor commutes with the product.
+@import(numbers)
+@import(totals)
+
+var<storage> input: array<mat2x4f>;
+@if(NORM) var<storage> norm_scale: array<mat2x4f>;
+
+const GROUP_QUADS = THREADS / LANES * QUADS;
+const RAGGED = OCTETS % (LANES * DEPTH) != 0u;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let lane = thread % LANES;
+  let team = thread / LANES;
+  let first_quad = group.x * GROUP_QUADS + team * QUADS;
+  let first_row = group.y * ROWS;
+
+  let emitted_quad = group.x * GROUP_QUADS + thread;
+  let emits = thread < GROUP_QUADS && emitted_quad < SLAB_QUADS;
+  var extras: array<Extras, ROWS>;
+  if (emits) {
+    @unroll(i, ROWS) { extras[i] = load_extras(first_row + i, FIRST_QUAD + emitted_quad); }
+  }
+
+  var sums: array<array<vec4f, QUADS>, ROWS>;
+  var squares: vec4f;  // one for each row
+  for (var start = lane; start < OCTETS; start += LANES * DEPTH) {
+    var pieces: array<array<Piece, QUADS>, DEPTH>;
+    @unroll(d, DEPTH) {
+      let octet = select(start + d * LANES, min(start + d * LANES, OCTETS - 1u), RAGGED);
+      @unroll(q, QUADS) { pieces[d][q] = load_piece(min(first_quad + q, SLAB_QUADS - 1u), octet); }
+    }
+    @unroll(d, DEPTH) {
+      let octet = select(start + d * LANES, min(start + d * LANES, OCTETS - 1u), RAGGED);
+      var xs: array<mat2x4f, ROWS>;
+      @unroll(i, ROWS) {
+        var x = input[(first_row + i) * OCTETS + octet];
+        if (RAGGED) { x *= f32(start + d * LANES < OCTETS); }
+        @if(NORM) {
+          squares[i] = add_dot(add_dot(squares[i], x[0], x[0]), x[1], x[1]);
+          x = mat2x4f(x[0] * norm_scale[octet][0], x[1] * norm_scale[octet][1]);
+        }
+        xs[i] = x;
+      }
+      @unroll(q, QUADS) {
+        let scales = piece_scales(pieces[d][q]);
+        @unroll(r, 4) {
+          let w = piece_values(pieces[d][q], r);
+          @unroll(i, ROWS) { sums[i][q][r] += scales[r] * add_dot(dot(w[0], xs[i][0]), w[1], xs[i][1]); }
+        }
+      }
+    }
+  }
+
+  @unroll(i, ROWS) {
+    if (i > 0u) { workgroupBarrier(); }
+    @unroll(q, QUADS) { set_term(team * QUADS + q, lane, sums[i][q]); }
+    @if(NORM) if (team == 0u) { set_term(GROUP_QUADS, lane, squares); }
+    fold_terms(thread);
+    if (emits) {
+      var sum = total(thread);
+      @if(NORM) sum *= inverseSqrt(total(GROUP_QUADS)[i] / f32(WIDTH) + EPSILON);
+      emit(first_row + i, FIRST_QUAD + emitted_quad, sum, extras[i]);
+    }
+  }
+}

@@ -1,0 +1,94 @@
+// The product for many rows. A workgroup stages STEP units of a tile of inputs and of weights at a time, each unit as
+// two 16-byte chunks, and every thread keeps THREAD_ROWS x THREAD_QUADS quads of sums. A `tiles_` fragment says what the
+// chunks hold and multiplies them.
+var<storage> operand: array<vec4u>;
+
+const COLUMNS = TILE_QUADS / THREAD_QUADS;
+const INPUT_CHUNKS = STEP * TILE_ROWS * 2u;
+const WEIGHT_JOBS = STEP * 2u * TILE_QUADS;
+alias Chunks = array<vec4u, 2>;
+
+var<workgroup> inputs: array<vec4u, INPUT_CHUNKS>;  // [unit][row][chunk]
+var<workgroup> weights: array<vec4u, WEIGHT_JOBS * 4u>;  // [unit][chunk][row of the quad][quad]
+var<private> sums: array<array<vec4f, THREAD_QUADS>, THREAD_ROWS>;
+
+// A step's share of the loads, issued a step early to hide their latency.
+struct Fetched {
+  inputs: array<vec4u, INPUT_LOADS>,
+  weights: array<WeightChunk, WEIGHT_LOADS>,
+  @if(INT8) scales: array<vec4f, SCALE_LOADS>,
+}
+
+// Where a thread's rows of one unit are.
+struct Place { unit: u32, row: u32, column: u32, operand_index: u32 }
+
+fn input_chunks(place: Place, i: u32) -> Chunks {
+  let at = (place.unit * TILE_ROWS + place.row + i) * 2u;
+  return Chunks(inputs[at], inputs[at + 1u]);
+}
+
+fn weight_chunks(place: Place, q: u32, r: u32) -> Chunks {
+  let at = (place.unit * 8u + r) * TILE_QUADS + place.column + q * COLUMNS;
+  return Chunks(weights[at], weights[at + 4u * TILE_QUADS]);
+}
+
+fn fetch(group: vec3u, thread: u32, unit: u32) -> Fetched {
+  var fetched: Fetched;
+  let first = (group.x * UNITS + unit) * TILE_ROWS;
+  @unroll(i, INPUT_LOADS) { fetched.inputs[i] = operand[first * 2u + (thread + i * THREADS) % INPUT_CHUNKS]; }
+  @if(INT8) @unroll(i, SCALE_LOADS) { fetched.scales[i] = operand_scales[first / 4u + (thread + i * THREADS) % SCALES]; }
+  @unroll(i, WEIGHT_LOADS) {
+    let job = thread + i * THREADS;
+    if (WEIGHT_JOBS % THREADS == 0u || job < WEIGHT_JOBS) {
+      let quad = min(group.y * TILE_QUADS + job % TILE_QUADS, SLAB_QUADS - 1u);
+      fetched.weights[i] = load_weight_chunk(quad, unit * 2u + job / TILE_QUADS);
+    }
+  }
+  return fetched;
+}
+
+fn stage(thread: u32, fetched: Fetched) {
+  @unroll(i, INPUT_LOADS) {
+    let at = thread + i * THREADS;
+    if (INPUT_CHUNKS % THREADS == 0u || at < INPUT_CHUNKS) { inputs[at] = fetched.inputs[i]; }
+  }
+  @if(INT8) @unroll(i, SCALE_LOADS) {
+    if (thread + i * THREADS < SCALES) { input_scales[thread + i * THREADS] = fetched.scales[i]; }
+  }
+  @unroll(i, WEIGHT_LOADS) {
+    let job = thread + i * THREADS;
+    let chunk = job / TILE_QUADS;
+    let quad = job % TILE_QUADS;
+    if (WEIGHT_JOBS % THREADS == 0u || job < WEIGHT_JOBS) {
+      @unroll(r, 4) { weights[(chunk * 4u + r) * TILE_QUADS + quad] = decode_weight_chunk(fetched.weights[i], chunk, r); }
+      @if(INT8) if (chunk % 2u == 0u) { tile_scales[chunk / 2u * TILE_QUADS + quad] = piece_scales(fetched.weights[i][0]); }
+    }
+  }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let column = thread % COLUMNS;
+  let row = thread / COLUMNS * THREAD_ROWS;
+
+  var fetched = fetch(group, thread, 0u);
+  for (var start = 0u; start < UNITS; start += STEP) {
+    stage(thread, fetched);
+    workgroupBarrier();
+    fetched = fetch(group, thread, min(start + STEP, UNITS - STEP));
+    for (var unit = 0u; unit < STEP; unit++) {
+      multiply_unit(Place(unit, row, column, (group.x * UNITS + start + unit) * TILE_ROWS + row));
+    }
+    workgroupBarrier();
+  }
+
+  @unroll(q, THREAD_QUADS) {
+    let quad = group.y * TILE_QUADS + column + q * COLUMNS;
+    let first_row = group.x * TILE_ROWS + row;
+    if (quad < SLAB_QUADS) {
+      var extras: array<Extras, THREAD_ROWS>;
+      @unroll(i, THREAD_ROWS) { extras[i] = load_extras(first_row + i, FIRST_QUAD + quad); }
+      @unroll(i, THREAD_ROWS) { emit(first_row + i, FIRST_QUAD + quad, sums[i][q], extras[i]); }
+    }
+  }
+}

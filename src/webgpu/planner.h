@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "webgpu/cache.h"
+#include "webgpu/launch.h"
+#include "webgpu/tuning.h"
+#include "webgpu/weights.h"
+
+namespace weft::gpu {
+
+// As in batch.wgsl.
+inline constexpr uint32_t kMaxRows = 512;
+
+// What a step's dispatches depend on. Everything else reaches them through the batch buffer.
+struct StepShape {
+  uint32_t rows;     // padded
+  uint32_t outputs;  // padded
+  bool selects;      // the outputs are not simply the rows
+  uint32_t splits;   // of attention row by row; 0 for one sequence's rows in tiles
+
+  auto operator<=>(const StepShape&) const = default;
+};
+
+// Buffers for activations. Steps run one after another, so all plans share them.
+class Scratch {
+ public:
+  // While planning, keeps a buffer from being given out again.
+  using Lease = std::shared_ptr<const Buffer>;
+
+  explicit Scratch(Device& device) : device_(device) {}
+
+  Lease lease(uint32_t rows, uint64_t row_bytes);
+  void clear() { buffers_.clear(); }
+  uint64_t size_bytes() const;
+
+ private:
+  Device& device_;
+  std::vector<Lease> buffers_;
+};
+
+// Rows of f32, `padded(width)` apart.
+struct Activation {
+  Scratch::Lease buffer;
+  uint32_t rows;
+  uint32_t width;
+
+  uint32_t quads() const { return padded(width) / 4; }
+  uint64_t size_bytes() const { return uint64_t{rows} * quads() * 16; }
+  Binding binding() const { return buffer->part(0, size_bytes()); }
+};
+
+// What a stage's launches are made from, and the list they go on.
+struct Planner {
+  const Tuning& tuning;
+  const Weights& weights;
+  const Cache& cache;
+  Scratch& scratch;
+  Bindings step_bindings;  // given to every launch
+  std::vector<Launch> launches;
+
+  // Adds the launches of a step, and returns its logits if it has outputs.
+  std::optional<Activation> plan(std::span<const Stage> stages, const StepShape& shape);
+
+  Activation activation(uint32_t rows, uint32_t width);
+  Launch& launch(std::string name, std::string_view fragment, uint32_t threads, std::array<uint32_t, 3> workgroups);
+};
+
+struct ProductOperands {
+  Activation input;
+  std::optional<Activation> factor;
+  std::optional<Activation> addend;
+  Activation output;
+};
+
+void plan_normalize(Planner& planner, const op::Norm& norm, const Activation& input, const Activation& output);
+void plan_product(Planner& planner, const stage::Product& product, const ProductOperands& operands);
+
+struct AttentionOperands {
+  Activation queries;
+  Activation output;
+  uint32_t splits;
+};
+
+void plan_attention(Planner& planner, const op::Attention& attention, const AttentionOperands& operands);
+
+}  // namespace weft::gpu

@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <format>
+
+#include "webgpu/planner.h"
+
+namespace weft::gpu {
+namespace {
+
+struct Encoding {
+  std::string_view fragment;
+  uint32_t unit_values;  // in 32 bytes
+  uint32_t terms;
+};
+
+const Encoding& encoding_of(Operand operand) {
+  static constexpr std::array<Encoding, 3> encodings = {
+      {{"encode_f32", 8, 1}, {"encode_int8", 32, 2}, {"encode_f16", 16, 1}}};
+  return encodings.at(static_cast<size_t>(operand));
+}
+
+void supply_norm(const Planner& planner, Launch& launch, const std::optional<op::Norm>& norm, uint32_t width) {
+  const op::Norm used = norm.value_or(op::Norm{});
+  launch.set({{"NORM", norm.has_value()},
+              {"NORM_BIAS", used.bias.has_value()},
+              {"CENTERED", used.centered},
+              {"EPSILON", used.epsilon},
+              {"WIDTH", width}});
+  if (norm) launch.bind({{"norm_scale", planner.weights.vector(used.scale)}});
+  if (used.bias) launch.bind({{"norm_bias", planner.weights.vector(*used.bias)}});
+}
+
+// The caller binds `operand` and sets TILE_ROWS.
+Launch& launch_prepare(Planner& planner, const std::optional<op::Norm>& norm, const Activation& input,
+                       Operand operand) {
+  const Encoding& encoding = encoding_of(operand);
+  const uint32_t units = padded(input.width) / encoding.unit_values;
+  const uint32_t threads = std::min(round_up(units, 32), 256U);
+  Launch& launch = planner.launch(std::format("{} {}", norm ? "norm" : "prepare", input.width), "prepare", threads,
+                                  {input.rows, 1, 1});
+  launch.use(encoding.fragment)
+      .sum(1, threads)
+      .set({{"UNITS", units}, {"UNIT_QUADS", encoding.unit_values / 4}, {"SURVEY", operand != Operand::f32}})
+      .bind({{"input", input.binding()}})
+      .cost.bytes = input.size_bytes() + uint64_t{input.rows} * units * 32;
+  supply_norm(planner, launch, norm, input.width);
+  return launch;
+}
+
+class ProductPlanner {
+ public:
+  ProductPlanner(Planner& planner, const stage::Product& product, const ProductOperands& operands)
+      : planner_(planner), product_(product), operands_(operands), matrix_(planner.weights.matrix(product.matrix)) {}
+
+  void plan_few_rows() {
+    Activation input = operands_.input;
+    std::optional<op::Norm> norm = product_.norm;
+    if (norm && (norm->centered || norm->bias)) {
+      input = planner_.activation(input.rows, input.width);
+      plan_normalize(planner_, *norm, operands_.input, input);
+      norm.reset();
+    }
+    for (const Slab& slab : matrix_.slabs) {
+      const RowsTuning tuning = planner_.tuning.product_rows(shape_of(slab));
+      const uint32_t group_quads = tuning.teams * tuning.quads;
+      Launch& launch = launch_product(slab, "product_rows", tuning.lanes * tuning.teams,
+                                      {divide_up(slab.quads, group_quads), input.rows / tuning.rows, 1});
+      launch.sum(group_quads + norm.has_value(), tuning.lanes)
+          .set({{"ROWS", tuning.rows}, {"LANES", tuning.lanes}, {"QUADS", tuning.quads}, {"DEPTH", tuning.depth}})
+          .bind({{"input", input.binding()}});
+      supply_norm(planner_, launch, norm, input.width);
+    }
+  }
+
+  void plan_many_rows() {
+    std::pair<Operand, uint32_t> prepared_as{};
+    for (const Slab& slab : matrix_.slabs) {
+      const Operand operand = planner_.tuning.operand(slab.type, slab.octets);
+      const TileTuning tuning = planner_.tuning.product_tiles(shape_of(slab), operand);
+      const std::pair needed(operand, operand == Operand::f16 ? 1 : tuning.tile_rows);
+      if (std::exchange(prepared_as, needed) != needed) prepare(needed.first, needed.second);
+
+      const uint32_t parts = tuning.tile_rows / tuning.part_rows * (tuning.tile_quads / tuning.part_quads);
+      const std::array workgroups = {operands_.input.rows / tuning.tile_rows, divide_up(slab.quads, tuning.tile_quads),
+                                     1U};
+      Launch& launch = operand == Operand::f16 ? launch_matrices(slab, tuning, parts, workgroups)
+                                               : launch_tiles(slab, tuning, parts, workgroups);
+      launch.set({{"TILE_ROWS", tuning.tile_rows}, {"TILE_QUADS", tuning.tile_quads}, {"STEP", tuning.step}})
+          .bind(prepared_);
+    }
+  }
+
+ private:
+  using Workgroups = std::array<uint32_t, 3>;
+
+  ProductShape shape_of(const Slab& slab) const { return {operands_.input.rows, slab.quads, slab.octets}; }
+
+  void prepare(Operand operand, uint32_t tile_rows) {
+    const Activation& input = operands_.input;
+    const uint64_t units = padded(input.width) / encoding_of(operand).unit_values;
+    const uint64_t row_bytes = units * 32 * encoding_of(operand).terms;
+    operand_ = planner_.scratch.lease(input.rows, row_bytes);
+    operand_scales_ = planner_.scratch.lease(input.rows, sizeof(float) * (operand == Operand::int8 ? units : 1));
+    prepared_ = {{"operand", operand_->part(0, input.rows * row_bytes)}, {"operand_scales", operand_scales_->whole()}};
+    launch_prepare(planner_, product_.norm, input, operand).set({{"TILE_ROWS", tile_rows}}).bind(prepared_);
+  }
+
+  Launch& launch_tiles(const Slab& slab, const TileTuning& tuning, uint32_t threads, Workgroups workgroups) {
+    const Operand operand = planner_.tuning.operand(slab.type, slab.octets);
+    return launch_product(slab, "product_tiles", threads, workgroups)
+        .use(operand == Operand::int8 ? "tiles_int8" : "tiles_f32")
+        .set({{"INT8", operand == Operand::int8},
+              {"UNITS", slab.octets * 8 / encoding_of(operand).unit_values},
+              {"THREAD_ROWS", tuning.part_rows},
+              {"THREAD_ROW_QUADS", tuning.part_rows / 4},
+              {"THREAD_QUADS", tuning.part_quads},
+              {"INPUT_LOADS", divide_up(tuning.step * tuning.tile_rows * 2, threads)},
+              {"SCALE_LOADS", divide_up(tuning.step * tuning.tile_rows / 4, threads)},
+              {"WEIGHT_LOADS", divide_up(tuning.step * tuning.tile_quads * 2, threads)}});
+  }
+
+  Launch& launch_matrices(const Slab& slab, const TileTuning& tuning, uint32_t subgroups, Workgroups workgroups) {
+    const uint32_t threads = subgroups * planner_.tuning.capabilities().max_subgroup_size;
+    const auto [m, n, k] = tuning.matrix;
+    return launch_product(slab, "product_matrices", threads, workgroups)
+        .set({{"M", m},
+              {"N", n},
+              {"K", k},
+              {"DOWN", tuning.part_rows / m},
+              {"ACROSS", tuning.part_quads * 4 / n},
+              {"STEP_MATRICES", tuning.step * 8 / k},
+              {"INPUT_LOADS", divide_up(tuning.step * tuning.tile_rows, threads)},
+              {"WEIGHT_LOADS", divide_up(tuning.step * tuning.tile_quads, threads)},
+              {"STRIP_LOADS", divide_up(tuning.tile_rows / tuning.part_rows * m * tuning.tile_quads, threads)}});
+  }
+
+  // A product kernel with its weights and its way of emitting sums.
+  Launch& launch_product(const Slab& slab, std::string_view kernel, uint32_t threads, Workgroups workgroups) {
+    const Activation& output = operands_.output;
+    const std::string_view role = product_.heads ? "qkv" : product_.gated ? "gated" : "product";
+    Launch& launch =
+        planner_.launch(std::format("{} {}x{}", role, slab.quads * 4, slab.octets * 8), kernel, threads, workgroups);
+    slab.supply(launch);
+    launch.cost.bytes = slab.size_bytes + operands_.input.size_bytes() + output.size_bytes() / matrix_.slabs.size();
+    launch.cost.operations = uint64_t{64} * output.rows * slab.quads * slab.octets;
+    launch.set({{"BIAS", matrix_.bias.size_bytes() > 0}})
+        .bind({{"bias", matrix_.bias.whole()}, {"output", output.binding()}});
+
+    if (const auto& heads = product_.heads) {
+      const uint32_t head_quads = padded(heads->head_size) / 4;
+      if (product_.rope) launch.bind({{"rope_turns", planner_.weights.rope_turns(*product_.rope)}});
+      return launch.use("emit_heads")
+          .set({{"ROPE", product_.rope.has_value()},
+                {"STAGED", false},
+                {"HEAD_QUADS", head_quads},
+                {"QUERY_QUADS", heads->heads * head_quads},
+                {"KEY_QUADS", heads->kv_heads * head_quads}})
+          .bind({{"cache", planner_.cache.slot(heads->cache_slot)}});
+    }
+    return launch.use("emit_rows")
+        .set({{"SILU", product_.activation == op::Activation::silu},
+              {"GELU", product_.activation == op::Activation::gelu_tanh},
+              {"GATED", product_.gated},
+              {"FACTOR", operands_.factor.has_value()},
+              {"ADDEND", operands_.addend.has_value()},
+              {"OUTPUT_QUADS", product_.matrix.rows / 4}})
+        .bind({{"factor", operands_.factor.value_or(output).binding()},
+               {"addend", operands_.addend.value_or(output).binding()}});
+  }
+
+  Planner& planner_;
+  const stage::Product& product_;
+  const ProductOperands& operands_;
+  const Matrix& matrix_;
+  Scratch::Lease operand_, operand_scales_;
+  Bindings prepared_;
+};
+
+}  // namespace
+
+void plan_normalize(Planner& planner, const op::Norm& norm, const Activation& input, const Activation& output) {
+  launch_prepare(planner, norm, input, Operand::f32).set({{"TILE_ROWS", 1U}}).bind({{"operand", output.binding()}});
+}
+
+void plan_product(Planner& planner, const stage::Product& product, const ProductOperands& operands) {
+  ProductPlanner products(planner, product, operands);
+  operands.input.rows <= kMaxFewRows ? products.plan_few_rows() : products.plan_many_rows();
+}
+
+}  // namespace weft::gpu

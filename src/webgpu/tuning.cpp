@@ -1,0 +1,133 @@
+#include "webgpu/tuning.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <ranges>
+
+#include "base/error.h"
+#include "webgpu/stages.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr std::array<std::string_view, 16> kOverrides = {
+    "rows",       "lanes",      "teams",      "quads",  "depth",       "tile_rows",       "tile_quads",
+    "step",       "part_rows",  "part_quads", "splits", "group_heads", "attention_teams", "attention_depth",
+    "tile_teams", "thread_keys"};
+
+// Enough workgroups to occupy a large GPU. Smaller ones lose little by getting as many.
+constexpr uint32_t kFullWorkgroups = 128;
+
+uint32_t largest_divisor(uint32_t of, uint32_t at_most) {
+  while (of % at_most != 0) --at_most;
+  return at_most;
+}
+
+}  // namespace
+
+uint32_t padded_rows(uint32_t rows) {
+  if (rows <= 2) return rows;
+  return round_up(rows, rows <= kMaxFewRows ? 4 : rows <= 128 ? 32 : 64);
+}
+
+Tuning::Tuning(Capabilities capabilities, std::string_view overrides) : capabilities_(std::move(capabilities)) {
+  for (const auto range : std::views::split(overrides, ',')) {
+    const std::string_view entry(range.begin(), range.end());
+    const std::string_view name = entry.substr(0, entry.find('='));
+    const char* end = entry.data() + entry.size();
+    uint32_t number = 0;
+    if (std::ranges::count(kOverrides, name) == 0 || name.size() == entry.size() ||
+        std::from_chars(entry.data() + name.size() + 1, end, number).ptr != end || number == 0) {
+      fail(ErrorKind::invalid_input, "the tuning '{}' is not a known name, '=' and a positive number", entry);
+    }
+    overrides_[std::string(name)] = number;
+  }
+}
+
+uint32_t Tuning::value(std::string_view name, uint32_t chosen) const {
+  const auto found = overrides_.find(name);
+  return found == overrides_.end() ? chosen : found->second;
+}
+
+RowsTuning Tuning::product_rows(const ProductShape& shape) const {
+  RowsTuning tuning{};
+  tuning.rows = largest_divisor(shape.rows, value("rows", 4));
+  tuning.lanes = std::min(shape.octets, value("lanes", shape.octets <= 128  ? shape.octets
+                                                       : shape.quads > 2048 ? 64
+                                                                            : 128));
+  tuning.teams = value("teams", divide_up(64U, tuning.lanes));
+  tuning.quads = value("quads", shape.quads >= 512 ? 2 : 1);
+  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.rows == 1 ? 4 : 2));
+  return tuning;
+}
+
+Operand Tuning::operand(TensorType type, uint32_t octets) const {
+  // Unquantized weights are for reference runs and keep f32 inputs. Short rows have too few units to spot an outlier
+  // by.
+  if (format_of(type).block_values == 1 || octets < 32) return Operand::f32;
+  if (!capabilities_.matrices.empty()) return Operand::f16;
+  // Apple's GPUs have no packed dot instruction, and emulating one is slower than f32.
+  const bool apple = capabilities_.adapter.find("pple") != std::string::npos;
+  return capabilities_.packed_dot && !apple ? Operand::int8 : Operand::f32;
+}
+
+TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) const {
+  TileTuning tuning{.tile_rows = 128, .tile_quads = 32};
+  while (shape.rows % tuning.tile_rows != 0) tuning.tile_rows /= 2;
+  const auto workgroups = [&] { return shape.rows / tuning.tile_rows * divide_up(shape.quads, tuning.tile_quads); };
+  while (workgroups() < kFullWorkgroups && (tuning.tile_rows > 32 || tuning.tile_quads > 8)) {
+    (tuning.tile_rows >= tuning.tile_quads * 4 ? tuning.tile_rows : tuning.tile_quads) /= 2;
+  }
+  tuning.tile_rows = value("tile_rows", tuning.tile_rows);
+  tuning.tile_quads = value("tile_quads", tuning.tile_quads);
+  const uint32_t lines = tuning.tile_rows + tuning.tile_quads * 4;
+
+  if (operand == Operand::f16) {
+    tuning.matrix = std::ranges::max(capabilities_.matrices, {}, [](MatrixShape m) { return m.m * m.n * m.k; });
+    tuning.part_rows = value("part_rows", tuning.tile_rows / 2);
+    tuning.part_quads = value("part_quads", tuning.tile_quads / 2);
+    const bool deep = shape.octets % 8 == 0 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
+    tuning.step = value("step", deep ? 8 : 4);
+    return tuning;
+  }
+  tuning.part_rows = value("part_rows", tuning.tile_rows >= 64 ? 8 : 4);
+  tuning.part_quads = value("part_quads", tuning.tile_quads >= 32 ? 2 : 1);
+  const uint32_t units = operand == Operand::int8 ? shape.octets / 4 : shape.octets;
+  const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 36 : 32);
+  tuning.step = largest_divisor(units, value("step", std::min(4U, capabilities_.workgroup_bytes / unit_bytes)));
+  return tuning;
+}
+
+uint32_t Tuning::attention_splits(const op::Attention& attention, uint32_t rows, uint32_t keys) const {
+  if (attention.window) keys = std::min(keys, attention.window);
+  const uint32_t splits = keys <= 256 || rows * attention.heads >= 2 * kFullWorkgroups ? 1 : keys <= 1024 ? 8 : 32;
+  return value("splits", splits);
+}
+
+AttentionRowsTuning Tuning::attention_rows(const op::Attention& attention, uint32_t rows, uint32_t splits) const {
+  AttentionRowsTuning tuning{};
+  const uint32_t spare = std::clamp(rows * attention.heads * splits / (2 * kFullWorkgroups), 1U, 3U);
+  tuning.group_heads = largest_divisor(attention.heads / attention.kv_heads, value("group_heads", spare));
+  const uint32_t threads = tuning.group_heads == 1 ? 256 : 128;
+  tuning.teams = value("attention_teams", threads / (padded(attention.head_size) / 8));
+  tuning.depth = value("attention_depth", 1);
+  return tuning;
+}
+
+AttentionTileTuning Tuning::attention_tiles(const op::Attention& attention, uint32_t rows) const {
+  const uint32_t octets = padded(attention.head_size) / 8;
+  AttentionTileTuning tuning{.teams = 16, .thread_keys = 4};
+  const auto workgroup_bytes = [&] {
+    const uint32_t chunk = tuning.thread_keys * octets;
+    return 16 * (tuning.teams * (octets * 8 + chunk + 3) + chunk * (octets + 1));
+  };
+  while (rows % (tuning.teams * 4) != 0 || tuning.teams * octets > 256) tuning.teams /= 2;
+  while (workgroup_bytes() > capabilities_.workgroup_bytes) {
+    (tuning.teams > tuning.thread_keys || tuning.thread_keys == 1 ? tuning.teams : tuning.thread_keys) /= 2;
+    if (tuning.teams == 0) return tuning;
+  }
+  return {value("tile_teams", tuning.teams), value("thread_keys", tuning.thread_keys)};
+}
+
+}  // namespace weft::gpu

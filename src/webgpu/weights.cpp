@@ -1,0 +1,182 @@
+#include "webgpu/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/error.h"
+#include "cpu/memory.h"
+#include "webgpu/repack.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr uint64_t kBindingAlignment = 256;
+constexpr uint64_t kMaxSlabQuads = 65535;  // the most workgroups in a dimension
+constexpr uint64_t kChunkBytes = 4 << 20;
+constexpr uint64_t kMaxQueuedBytes = 64 << 20;  // writes are held in memory until the device has taken them
+
+}  // namespace
+
+void Slab::supply(Launch& launch) const {
+  const WeightLayout& layout = layout_of(type);
+  launch.use(layout.decoder.fragments[0])
+      .set(layout.decoder.constants)
+      .set({{"FIRST_QUAD", first_quad}, {"SLAB_QUADS", quads}, {"OCTETS", octets}})
+      .bind({{"weight_codes", buffer.part(0, layout.code_bytes(quads, octets))},
+             {"weight_scales", buffer.part(scales_offset_bytes, layout.scale_bytes(quads, octets))}});
+}
+
+Weights::Weights(Device& device, std::span<const Stage> stages, std::vector<StoredTensor> tensors)
+    : device_(device), tensors_(std::move(tensors)) {
+  for (const Stage& stage : stages) {
+    if (const auto* lookup = std::get_if<stage::Lookup>(&stage.work)) add(lookup->table);
+    if (const auto* normalize = std::get_if<stage::Normalize>(&stage.work)) add(normalize->norm);
+    if (const auto* product = std::get_if<stage::Product>(&stage.work)) {
+      add(product->matrix);
+      if (product->norm) add(*product->norm);
+      if (product->rope) add(*product->rope);
+    }
+  }
+
+  uint64_t needed_bytes = size_bytes_;
+  for (const auto& [fused, matrix] : matrices_) {
+    for (const Slab& slab : matrix.slabs) needed_bytes += slab.size_bytes;
+  }
+  if (device.capabilities().host_memory) cpu::require_memory(needed_bytes, "the model");
+  for (auto& [fused, matrix] : matrices_) {
+    for (Slab& slab : matrix.slabs) slab.buffer = allocate(slab.size_bytes);
+  }
+}
+
+Buffer Weights::allocate(uint64_t size_bytes) {
+  size_bytes_ += size_bytes;
+  return {device_, size_bytes};
+}
+
+void Weights::add(const FusedMatrix& fused) {
+  const auto [entry, added] = matrices_.try_emplace(fused);
+  if (!added) return;
+  Matrix& matrix = entry->second;
+  if (std::ranges::any_of(fused.parts, [](const Part& part) { return part.bias.has_value(); })) {
+    matrix.bias = allocate(fused.rows * sizeof(float));
+  }
+
+  const uint32_t octets = padded(static_cast<uint32_t>(tensors_[fused.parts[0].matrix].shape[1])) / 8;
+  for (auto part = fused.parts.begin(); part != fused.parts.end();) {
+    const TensorType type = tensors_[part->matrix].type;
+    const WeightLayout& layout = layout_of(type);
+    const uint64_t quad_bytes = layout.code_bytes(1, octets) + layout.scale_bytes(1, octets);
+    const uint64_t most_quads =
+        std::min(kMaxSlabQuads, (device_.capabilities().binding_bytes - kBindingAlignment) / quad_bytes);
+    if (most_quads == 0) fail(ErrorKind::out_of_memory, "rows of {} weights are too long for this GPU", octets * 8);
+
+    uint32_t quad = part->first_target / 4;
+    part = std::find_if(part, fused.parts.end(), [&](const Part& next) { return tensors_[next.matrix].type != type; });
+    const uint32_t end = (part == fused.parts.end() ? fused.rows : part->first_target) / 4;
+    while (quad < end) {
+      const auto quads = static_cast<uint32_t>(std::min<uint64_t>(most_quads, end - quad));
+      const uint64_t scales_offset = round_up(layout.code_bytes(quads, octets), kBindingAlignment);
+      matrix.slabs.push_back(
+          {type, quad, quads, octets, scales_offset, scales_offset + layout.scale_bytes(quads, octets)});
+      quad += quads;
+    }
+  }
+}
+
+void Weights::add(const op::Norm& norm) {
+  for (const WeightId id : {norm.scale, norm.bias.value_or(norm.scale)}) {
+    if (!vectors_.contains(id))
+      vectors_[id] = allocate(padded(static_cast<uint32_t>(tensors_[id].shape[0])) * sizeof(float));
+  }
+}
+
+void Weights::add(const op::Rope& rope) {
+  const auto [entry, added] = rope_turns_.try_emplace({rope.head_size, rope.frequencies});
+  if (!added) return;
+  std::vector<uint32_t> turns(padded(rope.head_size) / 2);
+  std::ranges::transform(rope.frequencies, turns.begin(), [](double radians) {
+    return static_cast<uint32_t>(std::llround(radians / (2 * std::numbers::pi) * 0x1p32));
+  });
+  entry->second = allocate(turns.size() * sizeof(uint32_t));
+  entry->second.write(0, std::span(turns));
+}
+
+struct Weights::Upload {
+  const LoadProgress& progress;
+  uint64_t loaded_bytes = 0;
+  uint64_t total_bytes = 0;
+  uint64_t queued_bytes = 0;
+  std::vector<std::byte> stored, codes, scales;
+};
+
+Task<> Weights::upload(const LoadProgress& progress) {
+  co_await device_.finish();  // a failed allocation is reported before anything is read
+  Upload upload{progress};
+  for (const auto& [fused, matrix] : matrices_) {
+    for (const Slab& slab : matrix.slabs) {
+      upload.total_bytes +=
+          slab.size_bytes - slab.scales_offset_bytes + layout_of(slab.type).code_bytes(slab.quads, slab.octets);
+    }
+  }
+  for (const auto& [id, buffer] : vectors_) {
+    const std::vector<float> values = co_await read_floats(tensors_[id]);
+    buffer.write(0, std::span(values));
+  }
+  for (const auto& [fused, matrix] : matrices_) {
+    if (matrix.bias.size_bytes()) co_await upload_bias(fused, matrix.bias);
+    for (const Slab& slab : matrix.slabs) co_await upload_slab(fused, slab, upload);
+  }
+  tensors_.clear();
+}
+
+Task<> Weights::upload_bias(const FusedMatrix& fused, const Buffer& bias) {
+  std::vector<float> placed(fused.rows);
+  for (const Part& part : fused.parts) {
+    if (!part.bias) continue;
+    const std::vector<float> values = co_await read_floats(tensors_[*part.bias]);
+    for (uint32_t row = 0; row < part.rows; ++row) placed[part.target(row)] = values[part.first_row + row];
+  }
+  bias.write(0, std::span(placed));
+}
+
+Task<> Weights::upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& upload) {
+  const WeightLayout& layout = layout_of(slab.type);
+  const auto code_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.code_bytes(quads, slab.octets)); };
+  const auto scale_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.scale_bytes(quads, slab.octets)); };
+  const auto chunk_quads = static_cast<uint32_t>(divide_up(kChunkBytes, code_bytes(1)));
+
+  for (uint32_t done = 0; done < slab.quads; done += chunk_quads) {
+    const uint32_t quads = std::min(chunk_quads, slab.quads - done);
+    const uint32_t first_target = (slab.first_quad + done) * 4;
+    upload.codes.assign(code_bytes(quads), {});
+    upload.scales.assign(scale_bytes(quads), {});
+    for (const Part& part : fused.parts) {
+      const uint32_t first = part.rows_before(first_target);
+      const uint32_t rows = part.rows_before(first_target + quads * 4) - first;
+      if (rows == 0) continue;
+      const StoredTensor& tensor = tensors_[part.matrix];
+      const auto row_bytes = static_cast<size_t>(format_of(tensor.type).bytes(tensor.shape[1]));
+      upload.stored.resize(std::max(upload.stored.size(), rows * row_bytes));
+      const std::span stored(upload.stored.data(), rows * row_bytes);
+      co_await tensor.bytes->read(uint64_t{part.first_row + first} * row_bytes, stored);
+      for (uint32_t row = 0; row < rows; ++row) {
+        const uint32_t target = part.target(first + row) - first_target;
+        layout.repack(stored.subspan(row * row_bytes, row_bytes),
+                      {upload.codes.data() + code_bytes(target / 4), upload.scales.data() + scale_bytes(target / 4),
+                       target % 4, slab.octets});
+      }
+    }
+    slab.buffer.write(layout.code_bytes(done, slab.octets), std::span(upload.codes));
+    if (layout.scaled) slab.buffer.write(slab.scales_offset_bytes + scale_bytes(done), std::span(upload.scales));
+
+    upload.loaded_bytes += upload.codes.size() + upload.scales.size();
+    if (upload.progress) upload.progress(upload.loaded_bytes, upload.total_bytes);
+    if ((upload.queued_bytes += upload.codes.size()) >= kMaxQueuedBytes) {
+      upload.queued_bytes = 0;
+      co_await device_.finish();
+    }
+  }
+}
+
+}  // namespace weft::gpu
