@@ -16,7 +16,7 @@ add_custom_command(
 add_custom_target(weft_text_bindings DEPENDS ${bindings})
 
 weft_library(text
-  SOURCES bindings.cpp chat_template.cpp control_spellings.cpp encoder.cpp folder_vocabulary.cpp gguf_export.cpp
+  SOURCES bindings.cpp bpe.cpp chat_template.cpp control_spellings.cpp encoder.cpp folder_vocabulary.cpp gguf_export.cpp
           gguf_vocabulary.cpp pipeline.cpp sentencepiece.cpp text_decoder.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
   USES weft_files ${bindings})
 if(NOT EMSCRIPTEN)

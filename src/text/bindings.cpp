@@ -15,10 +15,9 @@ struct Bytes {
 extern "C" {
 using FormatNow = size_t (*)(char* out, size_t capacity, const char* format);
 void weft_bytes_free(const Bytes& bytes);
-bool weft_tokenizer_upgrade(const Bytes& json, Bytes& out);
 bool weft_tokenizer_new(const Bytes& json, Tokenizer*& tokenizer, Bytes& out);
 void weft_tokenizer_free(Tokenizer* tokenizer);
-bool weft_tokenizer_encode(const Tokenizer& tokenizer, const Bytes& text, bool parse_control, Bytes& out);
+bool weft_tokenizer_split(const Tokenizer& tokenizer, const Bytes& text, bool parse_control, Bytes& out);
 bool weft_template_render(const Bytes& source, const Bytes& variables, FormatNow format_now, Bytes& out);
 }
 
@@ -50,27 +49,29 @@ size_t format_now(char* out, size_t capacity, const char* format) {
 
 }  // namespace
 
-std::string upgrade_tokenizer(std::string_view json) {
-  Answer answer;
-  if (!weft_tokenizer_upgrade(lend(json), answer)) answer.raise(ErrorKind::unsupported, "cannot load the tokenizer");
-  return std::string(answer.text());
-}
-
-std::shared_ptr<const Tokenizer> new_tokenizer(std::string_view json) {
+std::shared_ptr<const Tokenizer> new_tokenizer(std::string_view tokenizer_json) {
   Answer answer;
   Tokenizer* made = nullptr;
-  if (!weft_tokenizer_new(lend(json), made, answer)) answer.raise(ErrorKind::corrupt_file, "cannot load the tokenizer");
+  if (!weft_tokenizer_new(lend(tokenizer_json), made, answer))
+    answer.raise(ErrorKind::unsupported, "cannot load the tokenizer");
   return {made, weft_tokenizer_free};
 }
 
-std::vector<uint32_t> encode(const Tokenizer& tokenizer, std::string_view text, bool parse_control) {
+void split(const Tokenizer& tokenizer, std::string_view text, bool parse_control,
+           const std::function<void(const Part&)>& take) {
+  constexpr uint32_t kAddedToken = 1U << 31U;  // the records are described in rust/src/split.rs
   Answer answer;
-  if (!weft_tokenizer_encode(tokenizer, lend(text), parse_control, answer)) {
+  if (!weft_tokenizer_split(tokenizer, lend(text), parse_control, answer)) {
     answer.raise(ErrorKind::invalid_input, "cannot tokenize the text");
   }
-  std::vector<uint32_t> ids(answer.size / sizeof(uint32_t));
-  std::ranges::copy(answer.text(), reinterpret_cast<char*>(ids.data()));
-  return ids;
+  for (std::string_view records = answer.text(); !records.empty();) {
+    uint32_t header = 0;
+    records.remove_prefix(records.copy(reinterpret_cast<char*>(&header), sizeof header));
+    const Part part =
+        header < kAddedToken ? Part{.word = records.substr(0, header)} : Part{.added_index = header - kAddedToken};
+    take(part);
+    records.remove_prefix(part.word.size());
+  }
 }
 
 std::string render_template(std::string_view source, std::string_view variables_json) {

@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "text/bindings.h"
+#include "text/bpe.h"
 #include "text/vocabulary.h"
 
 namespace weft {
 
-// Turns text into tokens with the `tokenizers` crate.
+// Turns text into tokens. The `tokenizers` crate finds the added tokens and the words, and `Bpe` merges each word.
 class Encoder {
  public:
+  // `vocabulary` must outlive this.
   explicit Encoder(const Vocabulary& vocabulary);
 
   std::vector<Token> encode(std::string_view text, bool parse_control) const;
@@ -21,9 +23,10 @@ class Encoder {
   const std::string& control_prefix() const { return control_prefix_; }
 
  private:
+  Bpe bpe_;
   std::string control_prefix_;
-  std::vector<Token> tokens_;  // by the crate's ids, which it requires to have no gaps
-  std::shared_ptr<const bindings::Tokenizer> tokenizer_;
+  std::vector<Token> added_tokens_;  // in the order that the crate was given them
+  std::shared_ptr<const bindings::Tokenizer> splitter_;
 };
 
 }  // namespace weft

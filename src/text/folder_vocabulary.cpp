@@ -54,10 +54,12 @@ class Reader {
         {"pre_tokenizer", member(file, "pre_tokenizer")},
         {"model", model}}.dump());
 
+    ids_.reserve(tokens.size());
     for (const auto& [text, id] : tokens.get_ref<const Json::object_t&>()) {
       const bool is_byte = vocabulary_.pipeline.has_byte_fallback() && fallback_byte(text);
       place(token_id(id), text, is_byte ? TokenType::byte : TokenType::normal);
     }
+    check_merges();
     for (const Json& added : member(file, "added_tokens")) add_token(added, token_id(added.at("id")));
     read_configs();
     if (const auto unknown = find(member(model, "unk_token")); unknown && is_control(vocabulary_.types[*unknown])) {
@@ -99,6 +101,14 @@ class Reader {
         text.append(" ").append(merge.at(1).get_ref<const std::string&>());
       }
       vocabulary_.merges.push_back(std::move(text));
+    }
+  }
+
+  void check_merges() const {
+    for (const std::string& merge : vocabulary_.merges) {
+      const auto [left, right] = split_merge(merge);
+      if (!ids_.contains(std::string(left).append(right)))
+        fail(ErrorKind::corrupt_file, "the merge '{}' makes no token", merge);
     }
   }
 

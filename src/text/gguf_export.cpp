@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "files/metadata.h"
 #include "text/encoder.h"
+#include "text/string_index.h"
 #include "text/vocabulary_readers.h"
 
 namespace weft {
@@ -47,10 +48,23 @@ std::vector<float> scores_from_merges(const Vocabulary& vocabulary) {
   return scores;
 }
 
+// The pairs of tokens that make another, all of which llama.cpp merges.
+size_t count_possible_merges(const Vocabulary& vocabulary) {
+  const StringIndex ids(vocabulary.texts);
+  size_t count = 0;
+  for (Token token = 0; token < vocabulary.texts.size(); ++token) {
+    const std::string_view text = vocabulary.texts[token];
+    for (size_t cut = 1; vocabulary.types[token] == TokenType::normal && cut < text.size(); ++cut) {
+      count += ids.find(text.substr(0, cut)) && ids.find(text.substr(cut)) ? 1 : 0;
+    }
+  }
+  return count;
+}
+
 void write_sentencepiece(Vocabulary& vocabulary, Metadata& gguf, std::vector<std::string>& differences) {
   if (vocabulary.scores.empty()) {
     vocabulary.scores = scores_from_merges(vocabulary);
-    if (merges_from_scores(vocabulary).size() > vocabulary.merges.size()) {
+    if (count_possible_merges(vocabulary) > vocabulary.merges.size()) {
       differences.emplace_back("it makes merges that the tokenizer does not list");
     }
     gguf.set("tokenizer.ggml.merges", vocabulary.merges);
@@ -127,7 +141,7 @@ void write_chat_templates(const Vocabulary& vocabulary, Metadata& gguf) {
 Task<std::optional<std::string>> export_tokenizer(const Folder& folder, size_t vocabulary_size, Metadata& gguf) {
   Vocabulary vocabulary = co_await read_vocabulary(folder);
   fit(vocabulary, vocabulary_size);
-  const Encoder loads(vocabulary);  // a broken tokenizer fails now, and not when the file is used
+  Encoder(vocabulary).encode("a", true);  // a broken tokenizer fails now, and not when the file is used
 
   std::vector<std::string> differences = vocabulary.pipeline.llama_cpp_differences();
   if (vocabulary.pipeline.marks_spaces()) {

@@ -43,18 +43,25 @@ void read_tokens(const Metadata& gguf, Vocabulary& vocabulary) {
   }
 }
 
+void read_merges(const Metadata& gguf, Vocabulary& vocabulary) {
+  vocabulary.merges = gguf.get<std::vector<std::string>>("tokenizer.ggml.merges");
+  for (const std::string& merge : vocabulary.merges) split_merge(merge);  // throws if it is malformed
+}
+
 // These two return whether llama.cpp adds BOS when the file does not say.
 bool read_sentencepiece(const Metadata& gguf, Vocabulary& vocabulary) {
   const size_t size = vocabulary.texts.size();
-  vocabulary.scores = per_token<float>(gguf, "tokenizer.ggml.scores", size, 0);
+  // Weft writes merges too when its source had them, and they are more exact than the scores made from them.
+  if (gguf.contains(kPipelineKey) && gguf.contains("tokenizer.ggml.merges")) {
+    read_merges(gguf, vocabulary);
+  } else {
+    vocabulary.scores = per_token<float>(gguf, "tokenizer.ggml.scores", size, 0);
+  }
   for (Token token = 0; token < size; ++token) {
     TokenType& type = vocabulary.types[token];
     if (type == TokenType::normal && fallback_byte(vocabulary.texts[token])) type = TokenType::byte;
   }
-  if (gguf.contains(kPipelineKey)) {
-    vocabulary.merges = gguf.get<std::vector<std::string>>("tokenizer.ggml.merges", {});
-    return true;
-  }
+  if (gguf.contains(kPipelineKey)) return true;
 
   if (size > 2) vocabulary.roles.insert({{"unk_token", 0}, {"bos_token", 1}, {"eos_token", 2}});
   std::optional<std::string> unknown;
@@ -69,7 +76,7 @@ bool read_sentencepiece(const Metadata& gguf, Vocabulary& vocabulary) {
 
 bool read_byte_level(const Metadata& gguf, Vocabulary& vocabulary) {
   const NamedPreTokenizer& named = find_pre_tokenizer(gguf.get<std::string>("tokenizer.ggml.pre"));
-  vocabulary.merges = gguf.get<std::vector<std::string>>("tokenizer.ggml.merges");
+  read_merges(gguf, vocabulary);
   vocabulary.pipeline = Pipeline(named);
   return named.add_bos;
 }

@@ -124,6 +124,10 @@ Pipeline::Pipeline(std::string_view json) try : json_(json) {
   const Json& model = root.at("model");
   byte_fallback_ = is_set(model, "byte_fallback");
   ignore_merges_ = is_set(model, "ignore_merges");
+  fuse_unknown_ = is_set(model, "fuse_unk");
+  if (const Json unknown = model.value("unk_token", Json()); !unknown.is_null())
+    unknown_token_ = unknown.get<std::string>();
+  if (model.value("dropout", Json()) > 0) fail(ErrorKind::unsupported, "the tokenizer's dropout is not supported");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json value = model.value(affix, Json());
     if (!value.is_null() && value != "") fail(ErrorKind::unsupported, "the tokenizer's {} is not supported", affix);
@@ -135,6 +139,8 @@ Pipeline::Pipeline(std::string_view json) try : json_(json) {
       prefix_space_ = PrefixSpace::unconditional;
     } else if (type == "Replace" && step.at("pattern") == Json{{"String", " "}} && step.at("content") == kSpaceMark) {
       marks_spaces_ = true;
+    } else if (type == "ByteLevel") {
+      fail(ErrorKind::unsupported, "the ByteLevel normalizer is not supported");
     } else {
       other_steps_.push_back(type + " normalizer");
     }
@@ -142,6 +148,7 @@ Pipeline::Pipeline(std::string_view json) try : json_(json) {
 
   for (const Json& step : steps(root.at("pre_tokenizer"), "pretokenizers")) {
     const std::string type = step.at("type");
+    if (byte_level_) fail(ErrorKind::unsupported, "a {} pre-tokenizer after ByteLevel is not supported", type);
     if (type == "ByteLevel") {
       byte_level_ = true;
       if (is_set(step, "use_regex", true)) patterns_.emplace_back(kGpt2);

@@ -40,6 +40,9 @@ class Pipeline {
   const std::string& json() const { return json_; }
   bool is_byte_level() const { return byte_level_; }
   bool has_byte_fallback() const { return byte_fallback_; }
+  bool ignores_merges() const { return ignore_merges_; }
+  const std::optional<std::string>& unknown_token() const { return unknown_token_; }
+  bool fuses_unknown() const { return fuse_unknown_; }
   // Whether spaces are written as U+2581, as in SentencePiece.
   bool marks_spaces() const { return marks_spaces_; }
   PrefixSpace prefix_space() const { return prefix_space_; }
@@ -54,6 +57,8 @@ class Pipeline {
   bool byte_level_ = false;
   bool byte_fallback_ = false;
   bool ignore_merges_ = false;
+  std::optional<std::string> unknown_token_;
+  bool fuse_unknown_ = false;
   bool marks_spaces_ = false;
   PrefixSpace prefix_space_ = PrefixSpace::never;
   std::vector<std::string> patterns_;     // the regular expressions that split words, in order

@@ -17,9 +17,6 @@ struct Tokenizer::State {
       : vocabulary(std::move(source)), encoder(vocabulary), chat_template(vocabulary), spellings(vocabulary) {
     bytes.reserve(vocabulary.texts.size());
     for (Token token = 0; token < vocabulary.texts.size(); ++token) bytes.push_back(token_bytes(vocabulary, token));
-    // Megabytes that only loading needs.
-    vocabulary.texts = std::vector<std::string>();
-    vocabulary.merges = std::vector<std::string>();
   }
 
   Vocabulary vocabulary;

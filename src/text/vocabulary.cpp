@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
-#include <unordered_set>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -12,18 +10,21 @@
 namespace weft {
 namespace {
 
-// SentencePiece's own limit on a piece is 512 characters. Finding a token's merges takes the square of its length.
-constexpr size_t kMaxMergedBytes = 2048;
-
-// Indexed by code point. Printable bytes stand for themselves, and the others take the code points from 256 on.
-constexpr auto kByteAlphabet = [] {
-  std::array<int16_t, 324> bytes{};
-  bytes.fill(-1);
-  size_t next = 256;
-  for (int16_t byte = 0; byte < 256; ++byte) {
+// GPT-2's alphabet: printable bytes stand for themselves, and the others take the code points from 256 on.
+constexpr auto kCodePointOfByte = [] {
+  std::array<uint16_t, 256> code_points{};
+  uint16_t next = 256;
+  for (uint16_t byte = 0; byte < 256; ++byte) {
     const bool printable = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    bytes.at(printable ? byte : next++) = byte;
+    code_points[byte] = printable ? byte : next++;
   }
+  return code_points;
+}();
+
+constexpr auto kByteOfCodePoint = [] {
+  std::array<int16_t, std::ranges::max(kCodePointOfByte) + 1> bytes{};
+  bytes.fill(-1);
+  for (int16_t byte = 0; byte < 256; ++byte) bytes[kCodePointOfByte[byte]] = byte;
   return bytes;
 }();
 
@@ -70,13 +71,24 @@ std::optional<std::string> from_byte_alphabet(std::string_view text) {
   std::string bytes;
   while (!text.empty()) {
     const auto [form, size, code_point] = first_character(text);
-    if (form != Utf8Character::Form::whole || code_point >= kByteAlphabet.size() || kByteAlphabet[code_point] < 0) {
+    if (form != Utf8Character::Form::whole || code_point >= kByteOfCodePoint.size() ||
+        kByteOfCodePoint[code_point] < 0) {
       return std::nullopt;
     }
-    bytes += static_cast<char>(kByteAlphabet[code_point]);
+    bytes += static_cast<char>(kByteOfCodePoint[code_point]);
     text.remove_prefix(size);
   }
   return bytes;
+}
+
+std::string to_byte_alphabet(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) {
+    const unsigned code_point = kCodePointOfByte[static_cast<uint8_t>(byte)];
+    if (code_point >= 0x80) text += static_cast<char>(0xC0U | code_point >> 6U);
+    text += static_cast<char>(code_point >= 0x80 ? 0x80U | (code_point & 0x3FU) : code_point);
+  }
+  return text;
 }
 
 std::string token_bytes(const Vocabulary& vocabulary, Token token) {
@@ -93,48 +105,6 @@ std::pair<std::string_view, std::string_view> split_merge(std::string_view merge
   const size_t space = merge.find(' ', 1);
   if (space == std::string_view::npos) fail(ErrorKind::corrupt_file, "the merge '{}' is not two tokens", merge);
   return {merge.substr(0, space), merge.substr(space + 1)};
-}
-
-std::vector<std::string> merges_from_scores(const Vocabulary& vocabulary) {
-  std::vector<Token> mergeable;
-  std::unordered_set<std::string_view> pieces(vocabulary.texts.size());
-  for (Token token = 0; token < vocabulary.scores.size(); ++token) {
-    const std::string& text = vocabulary.texts[token];
-    const TokenType type = vocabulary.types[token];
-    if (type != TokenType::normal && type != TokenType::user_defined) continue;
-    if (std::isnan(vocabulary.scores[token])) fail(ErrorKind::corrupt_file, "token {} has no valid score", token);
-    if (text.size() > kMaxMergedBytes)
-      fail(ErrorKind::unsupported, "token {} is over {} bytes", token, kMaxMergedBytes);
-    // No merge can make these: spaces have become U+2581 by then, and the text is valid.
-    if (text.empty() || text.find(' ') != std::string::npos || find_invalid_utf8(text) != std::string::npos) continue;
-    if (pieces.insert(text).second) mergeable.push_back(token);
-  }
-
-  struct Merge {
-    float score;
-    uint32_t left_bytes;
-    Token product;
-  };
-  std::vector<Merge> found;
-  for (const Token token : mergeable) {
-    const std::string_view text = vocabulary.texts[token];
-    for (uint32_t cut = 1; cut < text.size(); ++cut) {
-      if (!is_continuation_byte(text[cut]) && pieces.contains(text.substr(0, cut)) &&
-          pieces.contains(text.substr(cut))) {
-        found.push_back({vocabulary.scores[token], cut, token});
-      }
-    }
-  }
-  // Among equal scores SentencePiece takes the leftmost pair, whose left side is the one that has been growing.
-  std::ranges::sort(found, [](const Merge& a, const Merge& b) {
-    return std::tie(b.score, b.left_bytes, a.product) < std::tie(a.score, a.left_bytes, b.product);
-  });
-
-  std::vector<std::string> merges;
-  merges.reserve(found.size());
-  for (const Merge& merge : found)
-    merges.emplace_back(vocabulary.texts[merge.product]).insert(merge.left_bytes, 1, ' ');
-  return merges;
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

@@ -32,7 +32,7 @@ struct Vocabulary {
   // By id.
   std::vector<std::string> texts;
   std::vector<TokenType> types;
-  std::vector<float> scores;  // SentencePiece's, which stand in for `merges`
+  std::vector<float> scores;  // SentencePiece's; if there are any, they stand in for `merges`
 
   std::vector<std::string> merges;                    // "left right", the first to apply first
   std::map<Token, std::vector<std::string>> options;  // those of kAddedTokenOptions that are on
@@ -59,12 +59,11 @@ TokenType token_type(int64_t number);
 std::optional<char> fallback_byte(std::string_view text);
 // The bytes that a text in GPT-2's printable alphabet stands for, unless it has other characters.
 std::optional<std::string> from_byte_alphabet(std::string_view text);
+std::string to_byte_alphabet(std::string_view bytes);
 // What a token adds to decoded text.
 std::string token_bytes(const Vocabulary& vocabulary, Token token);
 
 std::pair<std::string_view, std::string_view> split_merge(std::string_view merge);
-// SentencePiece joins any two neighbours that make a token, the best score first. These merges do the same.
-std::vector<std::string> merges_from_scores(const Vocabulary& vocabulary);
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 

@@ -4,13 +4,14 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod python;
+mod split;
 mod template;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 use std::{ptr, slice, str};
 
-use tokenizers::{EncodeOptions, Result, Tokenizer};
+use tokenizers::{Result, Tokenizer};
 
 #[repr(C)]
 pub struct Bytes {
@@ -44,14 +45,9 @@ pub unsafe extern "C" fn weft_bytes_free(bytes: &Bytes) {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_tokenizer_upgrade(json: &Bytes, out: &mut Bytes) -> bool {
-    answer(out, || Ok(tokenizers::canonicalize_str(json.text()?)?.into_bytes()))
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn weft_tokenizer_new(json: &Bytes, tokenizer: &mut *mut Tokenizer, out: &mut Bytes) -> bool {
     answer(out, || {
-        *tokenizer = Box::into_raw(Box::new(tokenizers::from_json(json.text()?)?));
+        *tokenizer = Box::into_raw(Box::new(tokenizers::from_str(json.text()?)?));
         Ok(Vec::new())
     })
 }
@@ -62,18 +58,13 @@ pub unsafe extern "C" fn weft_tokenizer_free(tokenizer: *mut Tokenizer) {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_tokenizer_encode(
+pub extern "C" fn weft_tokenizer_split(
     tokenizer: &Tokenizer,
     text: &Bytes,
     parse_control: bool,
     out: &mut Bytes,
 ) -> bool {
-    answer(out, || {
-        let options = EncodeOptions::no_specials().with_encode_special_tokens(!parse_control);
-        let mut tokens = Vec::new();
-        tokenizer.encode_into(text.text()?, &options, &mut tokens)?;
-        Ok(tokens.iter().flat_map(|token| token.id().to_ne_bytes()).collect())
-    })
+    answer(out, || split::split(tokenizer, text.text()?, parse_control))
 }
 
 #[unsafe(no_mangle)]
