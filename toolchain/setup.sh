@@ -50,6 +50,8 @@ install_toolchain() {
   echo "Installing toolchain/$1.yml into .toolchain/$1, which takes a few minutes"
   echo "$wanted" >"$prefix.yml"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(find_installer)" env create --quiet --prefix "$prefix" --file "$prefix.yml"
+  # Cargo links with `cc`, which the machine need not have.
+  if [[ -x $prefix/bin/cargo ]]; then ln -sf clang "$prefix/bin/cc"; fi
   mv "$prefix.yml" "$prefix/weft.yml"
   hash -r
 }

@@ -127,7 +127,8 @@ Task<> Scheduler::decode() {
     ++steps_unread_;
     if (++next_read_.steps >= pacer_.steps_per_read()) request_read();
   }
-  if (next_read_.steps > 0) request_read();
+  // Leftover steps join the next read if more will follow, or else small reads would breed small reads.
+  if (next_read_.steps > 0 && (steps_unread_ < most_unread || reads_.empty())) request_read();
 }
 
 // Also called after a step has failed, so that any tokens it did sample come last in a read, where they are ignored.
@@ -186,6 +187,7 @@ Task<> Scheduler::lend(uint32_t sequences, Borrower borrower) {
   while (turn_.taken()) co_await turn_.ended();
   check_open();
   const auto hold = turn_.take();
+  if (next_read_.steps > 0) request_read();
   retire();
   std::vector<SequenceId> lent(sequences);
   for (SequenceId& sequence : lent) sequence = cache_.claim_empty();
