@@ -1,6 +1,7 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -54,7 +55,13 @@ void run(const Arguments& arguments) {
   const Tokenizer tokenizer = load_tokenizer(model_path(arguments.model, /*weights=*/false));
   const std::string input = read_input();
   if (arguments.render) {
-    print(tokenizer.render_chat(parse_chat(input)));
+    // A pipe gets the exact bytes, which `print` would make safe for a terminal.
+    const std::string prompt = tokenizer.render_chat(parse_chat(input));
+    if (is_terminal(stdout)) {
+      print(prompt);
+    } else if (!(std::cout << prompt << std::flush)) {
+      fail(ErrorKind::io, "cannot write the output");
+    }
     return;
   }
   const std::vector<Token> tokens =

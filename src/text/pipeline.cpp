@@ -181,6 +181,9 @@ std::vector<std::string> Pipeline::llama_cpp_differences() const {
   for (const std::string& step : other_steps_) differences.push_back("it skips the tokenizer's " + step);
   const NamedPreTokenizer* named = pre_tokenizer();
   if (named == nullptr && !patterns_.empty()) differences.emplace_back("it does not split the text into words");
+  if (named != nullptr && (patterns_[0] == kTekken || patterns_[0] == kGpt4o)) {
+    differences.emplace_back("it splits words differently at combining marks and at capitals beyond ASCII");
+  }
   if (ignore_merges_ != (named != nullptr && named->ignore_merges)) {
     differences.emplace_back("it does not follow the tokenizer's ignore_merges");
   }
