@@ -11,10 +11,14 @@
 namespace weft::gpu {
 namespace {
 
-constexpr std::array<std::string_view, 16> kOverrides = {
-    "rows",       "lanes",      "teams",      "quads",  "depth",       "tile_rows",       "tile_quads",
-    "step",       "part_rows",  "part_quads", "splits", "group_heads", "attention_teams", "attention_depth",
-    "tile_teams", "thread_keys"};
+constexpr std::array<std::string_view, 18> kOverrides = {
+    "subgroup_rows",   "subgroup_quads",  "rows",       "lanes",      "teams",      "quads",  "depth",
+    "tile_rows",       "tile_quads",      "step",       "part_rows",  "part_quads", "splits", "group_heads",
+    "attention_teams", "attention_depth", "tile_teams", "thread_keys"};
+
+// Software adapters take many seconds to compile the large unrolled kernels, and run them no faster.
+constexpr std::string_view kSoftwareOverrides =
+    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1,thread_keys=1";
 
 // Enough workgroups to occupy a large GPU. Smaller ones lose little by getting as many.
 constexpr uint32_t kFullWorkgroups = 128;
@@ -32,6 +36,11 @@ uint32_t padded_rows(uint32_t rows) {
 }
 
 Tuning::Tuning(Capabilities capabilities, std::string_view overrides) : capabilities_(std::move(capabilities)) {
+  if (capabilities_.software) parse(kSoftwareOverrides);
+  parse(overrides);
+}
+
+void Tuning::parse(std::string_view overrides) {
   for (const auto range : std::views::split(overrides, ',')) {
     const std::string_view entry(range.begin(), range.end());
     const std::string_view name = entry.substr(0, entry.find('='));
@@ -85,8 +94,8 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
 
   if (operand == Operand::f16) {
     tuning.matrix = std::ranges::max(capabilities_.matrices, {}, [](MatrixShape m) { return m.m * m.n * m.k; });
-    tuning.part_rows = value("part_rows", tuning.tile_rows / 2);
-    tuning.part_quads = value("part_quads", tuning.tile_quads / 2);
+    tuning.part_rows = value("subgroup_rows", tuning.tile_rows / 2);
+    tuning.part_quads = value("subgroup_quads", tuning.tile_quads / 2);
     const bool deep = shape.octets % 8 == 0 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
     tuning.step = value("step", deep ? 8 : 4);
     return tuning;
@@ -122,12 +131,14 @@ AttentionTileTuning Tuning::attention_tiles(const op::Attention& attention, uint
     const uint32_t chunk = tuning.thread_keys * octets;
     return 16 * (tuning.teams * (octets * 8 + chunk + 3) + chunk * (octets + 1));
   };
+  tuning.thread_keys = value("thread_keys", tuning.thread_keys);
+  tuning.teams = value("tile_teams", tuning.teams);
   while (rows % (tuning.teams * 4) != 0 || tuning.teams * octets > 256) tuning.teams /= 2;
   while (workgroup_bytes() > capabilities_.workgroup_bytes) {
     (tuning.teams > tuning.thread_keys || tuning.thread_keys == 1 ? tuning.teams : tuning.thread_keys) /= 2;
     if (tuning.teams == 0) return tuning;
   }
-  return {value("tile_teams", tuning.teams), value("thread_keys", tuning.thread_keys)};
+  return tuning;
 }
 
 }  // namespace weft::gpu

@@ -62,6 +62,7 @@ class Tuning {
   AttentionTileTuning attention_tiles(const op::Attention& attention, uint32_t rows) const;
 
  private:
+  void parse(std::string_view overrides);
   uint32_t value(std::string_view name, uint32_t chosen) const;
 
   Capabilities capabilities_;
