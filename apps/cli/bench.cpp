@@ -24,12 +24,19 @@ struct Arguments {
 };
 
 void declare(CLI::App& command, Arguments& arguments) {
-  CLI::Option* model = declare_model(command, arguments.model);
-  command.add_option("--shape", arguments.shape, "Random Q4_0 weights in a real model's shape, instead of MODEL")
+  CLI::Option* model = declare_model(command, arguments.model)->option_text("TEXT");
+  command
+      .add_option(
+          "--shape", arguments.shape,
+          "Random Q4_0 weights in a real model's shape, instead of MODEL: " + CLI::detail::join(shape_names(), ", "))
+      ->option_text("NAME")
       ->transform(CLI::IsMember(shape_names(), CLI::ignore_case))
       ->excludes(model);
   const auto list = [&](const char* flag, std::vector<uint32_t>& values, const char* help) {
-    command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false)->capture_default_str();
+    command.add_option(flag, values, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->option_text(std::format("N,... [{}]", values[0]));
   };
   list("-p,--prompt-tokens", arguments.prompt_tokens, "Prompt lengths, as 1,33,512");
   list("-n,--generated-tokens", arguments.generated_tokens, "Reply lengths");

@@ -22,7 +22,8 @@ void declare_device(CLI::App& command, LoadOptions& options) {
 void declare_engine(CLI::App& command, LoadOptions& options) {
   declare_device(command, options);
   command.add_option("--context", options.context, "The most tokens to hold (default: the model's limit)");
-  command.add_option("--threads", options.threads, "CPU threads (default: one a core)")->check(CLI::Range(0, 1024));
+  command.add_option("--threads", options.threads, "CPU threads (default: one a core)")
+      ->check(CLI::Range(0, 1024).description(""));
 }
 
 void declare_tuning(CLI::App& command, LoadOptions& options) {

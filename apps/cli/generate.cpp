@@ -11,7 +11,7 @@ namespace {
 
 struct Arguments {
   std::string model;
-  std::string prompt;
+  std::optional<std::string> prompt;
   std::string prompt_file;
   std::vector<Token> tokens;
   uint32_t max_tokens = 256;
@@ -24,11 +24,12 @@ struct Arguments {
 
 void declare(CLI::App& command, Arguments& arguments) {
   declare_model(command, arguments.model)->required();
-  CLI::App* prompt = command.add_option_group("PROMPT")->require_option(1);
-  prompt->set_help_flag();
-  prompt->add_option("-p,--prompt", arguments.prompt, "The text to continue");
-  prompt->add_option("-f,--file", arguments.prompt_file, "A file that holds it, or - for stdin");
-  prompt->add_option("--tokens", arguments.tokens, "Its token ids, as 1,2,3")->delimiter(',')->allow_extra_args(false);
+  CLI::Option* text = command.add_option("-p,--prompt", arguments.prompt, "The text to continue");
+  CLI::Option* file = command.add_option("-f,--file", arguments.prompt_file, "Or a file that holds it; - is stdin");
+  CLI::Option* ids = command.add_option("--tokens", arguments.tokens, "Or its token ids");
+  file->option_text("FILE")->excludes(text);
+  ids->option_text("1,2,3")->delimiter(',')->allow_extra_args(false)->excludes(text, file);
+  text->option_text("TEXT");
   command.add_option("-n,--max-tokens", arguments.max_tokens, "The most tokens to add")->capture_default_str();
   command.add_option("--stop", arguments.stops, "End before this text; may be repeated")->allow_extra_args(false);
   command.add_flag("--ignore-eos", arguments.ignore_eos, "Go on past the model's stop tokens");
@@ -48,9 +49,10 @@ Json summary(const Piece& reply, const Usage& usage) {
 }
 
 void run(const Arguments& arguments) {
-  const std::string text = arguments.prompt_file.empty() ? arguments.prompt : read_text_file(arguments.prompt_file);
+  const auto text = arguments.prompt_file.empty() ? arguments.prompt : read_text_file(arguments.prompt_file);
+  if (!text && arguments.tokens.empty()) throw CLI::RequiredError("--prompt, --file or --tokens");
   const Engine engine = load(find_model(arguments.model), arguments.load);
-  Request request = engine.request(arguments.tokens.empty() ? engine.encode_prompt(text) : arguments.tokens);
+  Request request = engine.request(text ? engine.encode_prompt(*text) : arguments.tokens);
   request.max_tokens = arguments.max_tokens;
   request.stop_strings = arguments.stops;
   if (arguments.ignore_eos) request.stop_tokens.clear();

@@ -27,6 +27,9 @@ int run(int argc, char** argv) {
   try {
     app.set_version_flag("--version", "weft " WEFT_VERSION);
     app.require_subcommand(0, 1);
+    if (argc > 1 && argv[1][0] != '-' && app.get_subcommand_no_throw(argv[1]) == nullptr) {
+      throw CLI::ValidationError(std::string("there is no command ") + argv[1]);
+    }
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::CallForHelp();
     return 0;
