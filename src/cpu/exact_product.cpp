@@ -20,10 +20,13 @@ constexpr size_t kTileOutputs = 3;
 constexpr size_t kPanelOutputs = 16 * kTileOutputs;
 constexpr size_t kPanelInputs = 1024;  // a multiple of every format's block
 
-// A rectangle of the matrix.
+constexpr size_t kPrefetchBytes = 1024;
+
+// Part of some evenly spaced rows of the matrix.
 struct Panel {
   size_t first_output;
   size_t outputs;
+  size_t spacing;
   size_t first_input;
   size_t inputs;
 };
@@ -37,7 +40,7 @@ struct ExactProduct {
     return matrix.data + output_index * matrix.row_bytes() + matrix.format->bytes(input_index);
   }
 
-  template <size_t kRows, class T>
+  template <size_t kRows, bool kFromMemory, class T>
   HWY_INLINE void add_tile(const Panel& tile, const T* weights, size_t stride, size_t first_row) const {
     const T* weight_rows[kTileOutputs];
     for (size_t o = 0; o < kTileOutputs; ++o) weight_rows[o] = weights + std::min(o, tile.outputs - 1) * stride;
@@ -47,63 +50,75 @@ struct ExactProduct {
     for (auto& row : sums) std::ranges::fill(row, splat(0));
     for_each_vector(tile.inputs, [&](size_t i, auto n) {
       Floats w[kTileOutputs];
-      for (size_t o = 0; o < kTileOutputs; ++o) w[o] = load(weight_rows[o] + i, n);
+      for (size_t o = 0; o < kTileOutputs; ++o) {
+        if (kFromMemory) hwy::Prefetch(weight_rows[o] + i + kPrefetchBytes / sizeof(T));
+        w[o] = load(weight_rows[o] + i, n);
+      }
       for (size_t r = 0; r < kRows; ++r) {
         const Floats x = load(inputs + r * input.width + i, n);
         for (size_t o = 0; o < kTileOutputs; ++o) sums[r][o] = hn::MulAdd(x, w[o], sums[r][o]);
       }
     });
     for (size_t r = 0; r < kRows; ++r) {
-      float* to = output.row(first_row + r) + tile.first_output;
       for (size_t o = 0; o < kTileOutputs; ++o) {
-        if (o < tile.outputs) to[o] = hn::ReduceSum(kF32, sums[r][o]) + (tile.first_input == 0 ? 0 : to[o]);
+        if (o >= tile.outputs) continue;
+        float& total = output.row(first_row + r)[tile.first_output + o * tile.spacing];
+        total = hn::ReduceSum(kF32, sums[r][o]) + (tile.first_input == 0 ? 0 : total);
       }
     }
   }
 
-  template <class T>
+  template <bool kFromMemory, class T>
   void add_panel(const Panel& panel, const T* weights, size_t stride) const {
     for_each_tile<kTileRows>(input.rows, [&]<size_t kRows>(size_t first_row) {
       for (size_t o = 0; o < panel.outputs; o += kTileOutputs) {
-        const Panel tile{panel.first_output + o, std::min(kTileOutputs, panel.outputs - o), panel.first_input,
-                         panel.inputs};
-        add_tile<kRows>(tile, weights + o * stride, stride, first_row);
+        const Panel tile{panel.first_output + o * panel.spacing, std::min(kTileOutputs, panel.outputs - o),
+                         panel.spacing, panel.first_input, panel.inputs};
+        add_tile<kRows, kFromMemory>(tile, weights + o * stride, stride, first_row);
       }
     });
   }
 
   template <class T>
   void add_in_place(const Panel& panel) const {
-    add_panel(panel, reinterpret_cast<const T*>(stored(panel.first_output, panel.first_input)), matrix.inputs);
+    const auto* weights = reinterpret_cast<const T*>(stored(panel.first_output, panel.first_input));
+    add_panel<true>(panel, weights, panel.spacing * matrix.inputs);
   }
 
   void add_decoded(const Panel& panel, float* decoded) const {
     const auto bytes = static_cast<size_t>(matrix.format->bytes(panel.inputs));
     for (size_t o = 0; o < panel.outputs; ++o) {
-      matrix.format->decode({stored(panel.first_output + o, panel.first_input), bytes},
+      matrix.format->decode({stored(panel.first_output + o * panel.spacing, panel.first_input), bytes},
                             {decoded + o * panel.inputs, panel.inputs});
     }
-    add_panel<float>(panel, decoded, panel.inputs);
+    add_panel<false>(panel, decoded, panel.inputs);
   }
 
-  void run(size_t first_output, size_t end_output, float* decoded) const {
-    // One tile of rows uses each weight once, so it streams them, and floats need no copy.
-    const bool streaming = input.rows <= kTileRows;
-    const size_t step = streaming ? kTileOutputs : kPanelOutputs;
+  void write_rows(size_t first_output, size_t outputs, size_t spacing, float* decoded) const {
     const TensorType type = matrix.format->type;
-    for (size_t o = first_output; o < end_output; o += step) {
-      for (size_t i = 0; i < matrix.inputs; i += kPanelInputs) {
-        const Panel panel{o, std::min(step, end_output - o), i, std::min(kPanelInputs, matrix.inputs - i)};
-        if (streaming && type == TensorType::f32) {
-          add_in_place<float>(panel);
-        } else if (streaming && type == TensorType::f16) {
-          add_in_place<hwy::float16_t>(panel);
-        } else if (streaming && type == TensorType::bf16) {
-          add_in_place<hwy::bfloat16_t>(panel);
-        } else {
-          add_decoded(panel, decoded);
-        }
+    for (size_t i = 0; i < matrix.inputs; i += kPanelInputs) {
+      const Panel panel{first_output, outputs, spacing, i, std::min(kPanelInputs, matrix.inputs - i)};
+      if (streaming() && type == TensorType::f32) {
+        add_in_place<float>(panel);
+      } else if (streaming() && type == TensorType::f16) {
+        add_in_place<hwy::float16_t>(panel);
+      } else if (streaming() && type == TensorType::bf16) {
+        add_in_place<hwy::bfloat16_t>(panel);
+      } else {
+        add_decoded(panel, decoded);
       }
+    }
+  }
+
+  // One tile of rows uses each weight once, so floats need no copy, and memory is quickest read in distant streams.
+  bool streaming() const { return input.rows <= kTileRows; }
+
+  void run(size_t first, size_t end, float* decoded) const {
+    if (streaming()) {
+      const size_t spacing = divide_up(end - first, kTileOutputs);
+      for (size_t o = first; o < first + spacing; ++o) write_rows(o, divide_up(end - o, spacing), spacing, decoded);
+    } else {
+      for (size_t o = first; o < end; o += kPanelOutputs) write_rows(o, std::min(kPanelOutputs, end - o), 1, decoded);
     }
   }
 };

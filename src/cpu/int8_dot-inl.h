@@ -1,4 +1,4 @@
-// Each instruction set's best way to multiply a group of weight codes by int8 values.
+// Each instruction set's best way to multiply a group of weight codes by rounded activations.
 #if defined(WEFT_CPU_INT8_DOT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_CPU_INT8_DOT_INL_H
 #undef WEFT_CPU_INT8_DOT_INL_H
@@ -7,82 +7,133 @@
 #endif
 
 #include "cpu/vectors-inl.h"
+#include "formats/format.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
+
+inline constexpr size_t kGroupValues = 32;
 
 inline constexpr hn::ScalableTag<uint8_t> kU8;
 inline constexpr hn::ScalableTag<int8_t> kI8;
 inline constexpr hn::ScalableTag<int16_t> kI16;
 
-using Codes = hn::Vec<decltype(kU8)>;
-using Bytes = hn::Vec<decltype(kI8)>;
+using Bytes = hn::Vec<decltype(kU8)>;
 
-// Dot<kBits> sums a group for codes of 4 bits (0 to 15, standing for -8 to 7) or 8 bits (signed):
-//   sum = start(offset_for(the sum of the values));  sum = add(prepare(codes), values, sum), eight times;  finish(sum)
-// Each 32-bit lane is one output and takes four products a step.
+// A dot sums one group, with an output in each 32-bit lane:
+//
+//   sum = offset_for(the sum of the rounded activations)
+//   for each step:  sum = add(unpack(vector code_vector(step) of the codes, step), word(step), sum, step)
+//   finish(sum)
+//
+// The words are the 32-bit pieces of what `put` stored, copied to every lane.
+
+template <class T>
+HWY_INLINE void store_narrowed(Ints values, T* to) {
+  constexpr hn::Rebind<T, decltype(kI32)> kNarrow;
+  hn::StoreU(hn::DemoteTo(kNarrow, values), kNarrow, to);
+}
+
+// Stops the compiler from regrouping a chain of additions, after which it would run out of registers.
+HWY_INLINE Ints pinned(Ints sum) {
+#if HWY_ARCH_X86
+  asm volatile("" : "+v"(sum.raw));
+#endif
+  return sum;
+}
+
+// Q4_0 takes int8 activations. Its codes run from 0 to 15 and stand for -8 to 7.
+struct DotQ4 {
+  using Value = int8_t;
+  static constexpr TensorType kType = TensorType::q4_0;
+  static constexpr size_t kCodeVectors = 4;
+  static constexpr size_t kSteps = 8;
+  static constexpr float kLargest = 127;
+  static constexpr float kOutlierRatio = 8;  // an outlier just under it costs a product 2%
+
+  // A byte of codes holds inputs i and i + 16.
+  static constexpr size_t code_vector(size_t step) { return step / 2; }
+  static constexpr size_t word(size_t step) { return step / 2 + step % 2 * 4; }
+  static HWY_INLINE void put(Ints rounded, size_t index, Value* values) { store_narrowed(rounded, values + index); }
+  static HWY_INLINE Bytes nibbles(Bytes stored, size_t step) {
+    return step % 2 == 0 ? hn::And(stored, hn::Set(kU8, 15)) : hn::ShiftRight<4>(stored);
+  }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
-
-// VNNI multiplies unsigned by signed bytes. The sum starts out by cancelling the codes' bias.
-HWY_INLINE int32_t offset_for(int32_t value_sum) { return -8 * value_sum; }
-
-template <int kBits>
-struct Dot {
-  static HWY_INLINE Ints start(int32_t offset) { return hn::Set(kI32, kBits == 4 ? offset : 16 * offset); }
-  static HWY_INLINE Codes prepare(Codes codes) { return kBits == 4 ? codes : hn::Xor(codes, hn::Set(kU8, 0x80)); }
-  static HWY_INLINE Ints add(Codes codes, Bytes values, Ints sum) {
-    return hn::SumOfMulQuadAccumulate(kI32, codes, values, sum);
+  // VNNI multiplies unsigned by signed bytes. The sum starts out by cancelling the codes' bias.
+  static HWY_INLINE int32_t offset_for(int32_t value_sum) { return -8 * value_sum; }
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t step) { return nibbles(stored, step); }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t /*step*/) {
+    return hn::SumOfMulQuadAccumulate(kI32, codes, hn::BitCast(kI8, word), sum);
   }
   static HWY_INLINE Ints finish(Ints sum) { return sum; }
-};
-
 #elif HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-
-// These multiply unsigned by signed bytes in pairs, giving 16 bits. Each half of a lane cancels half of the bias.
-HWY_INLINE int32_t offset_for(int32_t value_sum) {
-  return static_cast<int32_t>(static_cast<uint16_t>(-4 * value_sum) * 0x10001U);
-}
-
-HWY_INLINE Ints widen(hn::Vec<decltype(kI16)> halves) {
-  return hn::WidenMulPairwiseAdd(kI32, halves, hn::Set(kI16, 1));
-}
-
-template <int kBits>
-struct Dot {
-  // With 4-bit codes a whole group fits in 16 bits (16 * 15 * 127), so it is widened just once.
-  static HWY_INLINE Ints start(int32_t offset) { return hn::Set(kI32, kBits == 4 ? offset : 0); }
-  static HWY_INLINE Codes prepare(Codes codes) { return codes; }
-  static HWY_INLINE Ints add(Codes codes, Bytes values, Ints sum) {
-    if constexpr (kBits == 4) {
-      sum = hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, sum), hn::SatWidenMulPairwiseAdd(kI16, codes, values)));
-    } else {
-      const Bytes weights = hn::BitCast(kI8, codes);
-      const Bytes turned = hn::IfNegativeThenNegOrUndefIfZero(weights, values);
-      sum = hn::Add(sum, widen(hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, hn::Abs(weights)), turned)));
-    }
-    asm volatile("" : "+x"(sum.raw));  // or the compiler regroups the additions and runs out of registers
-    return sum;
+  // These multiply unsigned by signed bytes in pairs, giving 16 bits. That holds half a group (16 * 15 * 127), so a
+  // lane is two sums that each cancel half of the bias and are widened just once.
+  static HWY_INLINE int32_t offset_for(int32_t value_sum) {
+    return static_cast<int32_t>(static_cast<uint16_t>(-4 * value_sum) * 0x10001U);
   }
-  static HWY_INLINE Ints finish(Ints sum) { return kBits == 4 ? widen(hn::BitCast(kI16, sum)) : sum; }
-};
-
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t step) { return nibbles(stored, step); }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t /*step*/) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, codes, hn::BitCast(kI8, word));
+    return pinned(hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, sum), pairs)));
+  }
+  static HWY_INLINE Ints finish(Ints sum) {
+    return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, sum), hn::Set(kI16, 1));
+  }
 #else
-
-// Neon multiplies signed bytes, and the other targets widen them first.
-HWY_INLINE int32_t offset_for(int32_t /*value_sum*/) { return 0; }
-
-template <int kBits>
-struct Dot {
-  static HWY_INLINE Ints start(int32_t /*offset*/) { return hn::Zero(kI32); }
-  static HWY_INLINE Codes prepare(Codes codes) { return kBits == 4 ? hn::Sub(codes, hn::Set(kU8, 8)) : codes; }
-  static HWY_INLINE Ints add(Codes codes, Bytes values, Ints sum) {
-    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), values, sum);
+  // Neon multiplies signed bytes, and the other targets widen them first.
+  static HWY_INLINE int32_t offset_for(int32_t /*value_sum*/) { return 0; }
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t step) { return hn::Sub(nibbles(stored, step), hn::Set(kU8, 8)); }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t /*step*/) {
+    return pinned(hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), hn::BitCast(kI8, word), sum));
   }
   static HWY_INLINE Ints finish(Ints sum) { return sum; }
+#endif
 };
 
+// Q8_0 takes 16-bit activations, because int8 ones would add as much error as its weights have.
+struct DotQ8 {
+  static constexpr TensorType kType = TensorType::q8_0;
+  static constexpr size_t kCodeVectors = 8;
+  static constexpr size_t kSteps = 16;
+  static constexpr float kLargest = 127 * 256;
+  static constexpr float kOutlierRatio = 128;
+
+  static constexpr size_t word(size_t step) { return step; }
+  static HWY_INLINE int32_t offset_for(int32_t /*value_sum*/) { return 0; }
+  static HWY_INLINE Ints finish(Ints sum) { return sum; }
+
+#if HWY_ARCH_ARM
+  // Neon's dots are for bytes: first the activations' high bytes, then their low ones.
+  using Value = int8_t;
+  static constexpr size_t code_vector(size_t step) { return step % kCodeVectors; }
+  static HWY_INLINE void put(Ints rounded, size_t index, Value* values) {
+    const Ints high = hn::ShiftRight<8>(hn::Add(rounded, hn::Set(kI32, 128)));
+    store_narrowed(high, values + index);
+    store_narrowed(hn::Sub(rounded, hn::ShiftLeft<8>(high)), values + kGroupValues + index);
+  }
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t /*step*/) { return stored; }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t step) {
+    if (step == kCodeVectors) sum = hn::ShiftLeft<8>(sum);
+    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), hn::BitCast(kI8, word), sum);
+  }
+#else
+  // The others multiply pairs of int16: a lane's even codes, then its odd ones.
+  using Value = int16_t;
+  static constexpr size_t code_vector(size_t step) { return step / 2; }
+  static HWY_INLINE void put(Ints rounded, size_t index, Value* values) {
+    store_narrowed(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(rounded), values + index);
+  }
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t step) {
+    const auto codes = hn::BitCast(kI8, stored);
+    return hn::BitCast(kU8, step % 2 == 0 ? hn::PromoteEvenTo(kI16, codes) : hn::PromoteOddTo(kI16, codes));
+  }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t /*step*/) {
+    return pinned(hn::Add(sum, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, codes), hn::BitCast(kI16, word))));
+  }
 #endif
+};
 
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -15,9 +15,10 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-// Measured on Zen 3.
+// Measured on Zen 3, where one core reads four distant streams 30% faster than it reads one.
 constexpr size_t kTileRows = 5;
-constexpr size_t kPrefetchBytes = 2048;
+constexpr size_t kStreams = 4;
+constexpr size_t kPrefetchBytes = 1024;
 constexpr size_t kLeastShareMultiplies = 1 << 16;
 
 constexpr size_t kPanelVectors = 2;
@@ -26,123 +27,147 @@ constexpr size_t kVectorBytes = 4 * kLanes;
 
 using PanelSums = Floats[kPanelVectors];
 
-// The rounded input.
-struct TermRows {
-  Term* terms;
-  size_t* counts;
-  size_t rows;
-  size_t groups;
-
-  size_t stride() const { return groups * kMostTermsPerGroup; }
-  Term* row(size_t index) const { return terms + index * stride(); }
+// Evenly spaced panels that are read side by side.
+struct Panels {
+  size_t first;
+  size_t count;
+  size_t spacing;
 };
 
-template <int kBits>
-struct Kernel {
-  static constexpr size_t kCodeBytes = kPanelOutputs * kGroupValues * kBits / 8;
+// The products of one input with matrices of `Dot`'s type.
+template <class Dot>
+class Multiplier {
+ public:
+  static void run(std::span<const Product> products, Activations input, Workspace& workspace) {
+    size_t panels = 0;
+    for (const Product& product : products) panels += panels_of(product);
+    if (panels == 0) return;
+
+    const Multiplier multiplier(input, workspace);
+    // Few rows wait for memory, which likes long streams.
+    const size_t grain = std::max(kLeastShareMultiplies / kPanelOutputs / input.size(),
+                                  input.rows < kTileRows ? panels / (2 * workspace.pool.threads()) : 1);
+    workspace.pool.run(panels, grain, [&](Range range) {
+      size_t first = 0;
+      for (const Product& product : products) {
+        const size_t end = first + panels_of(product);
+        multiplier.write(product, std::clamp(range.begin, first, end) - first,
+                         std::clamp(range.end, first, end) - first);
+        first = end;
+      }
+    });
+  }
+
+ private:
+  static constexpr size_t kCodeBytes = Dot::kCodeVectors * kPanelVectors * kVectorBytes;
   static constexpr size_t kGroupBytes = kCodeBytes + kPanelOutputs * sizeof(hwy::float16_t);
+
+  // Rounds the input.
+  Multiplier(Activations input, Workspace& workspace)
+      : rows_(input.rows), groups_(input.width / kGroupValues), stride_(groups_ * kMostTermsPerGroup) {
+    workspace.scratch.reserve<std::byte>(uint64_t{rows_} * (sizeof(size_t) + stride_ * sizeof(Term<Dot>)));
+    term_counts_ = workspace.scratch.data<size_t>();
+    terms_ = reinterpret_cast<Term<Dot>*>(term_counts_ + rows_);
+    workspace.pool.run(rows_, kLeastShareValues / input.width, [&](Range range) {
+      for (size_t row = range.begin; row < range.end; ++row) {
+        term_counts_[row] = write_terms({input.row(row), input.width}, terms_ + row * stride_);
+      }
+    });
+  }
+
+  static size_t panels_of(const Product& product) {
+    return product.matrix.format->type == Dot::kType ? divide_up(product.matrix.outputs, kPanelOutputs) : 0;
+  }
 
   // Adds one group of a panel times a term from each of `kRows` rows.
   template <size_t kRows>
-  static HWY_INLINE void add_group(const uint8_t* group, const Term* terms, size_t stride, PanelSums* sums) {
+  static HWY_INLINE void add_group(const uint8_t* group, const Term<Dot>* terms, size_t stride, PanelSums* sums) {
     Ints dots[kRows][kPanelVectors];
-    for (size_t r = 0; r < kRows; ++r) std::ranges::fill(dots[r], Dot<kBits>::start(terms[r * stride].offset));
+    for (size_t r = 0; r < kRows; ++r) std::ranges::fill(dots[r], hn::Set(kI32, terms[r * stride].offset));
 
-    HWY_UNROLL(8)
-    for (size_t step = 0; step < 8; ++step) {
-      // A byte of 4-bit codes holds inputs i and i + 16.
-      const size_t vector = kBits == 4 ? step / 2 : step;
-      const size_t first_input = kBits == 4 ? 4 * vector + 16 * (step % 2) : 4 * vector;
-      Codes codes[kPanelVectors];
-      for (size_t v = 0; v < kPanelVectors; ++v) {
-        Codes stored = hn::LoadU(kU8, group + (vector * kPanelVectors + v) * kVectorBytes);
-        if (kBits == 4) stored = step % 2 == 0 ? hn::And(stored, hn::Set(kU8, 15)) : hn::ShiftRight<4>(stored);
-        codes[v] = Dot<kBits>::prepare(stored);
-      }
+    HWY_UNROLL(16)
+    for (size_t step = 0; step < Dot::kSteps; ++step) {
+      const uint8_t* stored = group + Dot::code_vector(step) * kPanelVectors * kVectorBytes;
+      Bytes codes[kPanelVectors];
+      for (size_t v = 0; v < kPanelVectors; ++v)
+        codes[v] = Dot::unpack(hn::LoadU(kU8, stored + v * kVectorBytes), step);
       for (size_t r = 0; r < kRows; ++r) {
-        int32_t quad = 0;
-        std::memcpy(&quad, terms[r * stride].values + first_input, sizeof quad);
-        const Bytes values = hn::BitCast(kI8, hn::Set(kI32, quad));
-        for (size_t v = 0; v < kPanelVectors; ++v) dots[r][v] = Dot<kBits>::add(codes[v], values, dots[r][v]);
+        int32_t word = 0;
+        std::memcpy(&word, reinterpret_cast<const char*>(terms[r * stride].values) + 4 * Dot::word(step), 4);
+        for (size_t v = 0; v < kPanelVectors; ++v)
+          dots[r][v] = Dot::add(codes[v], hn::Set(kI32, word), dots[r][v], step);
       }
     }
 
     for (size_t v = 0; v < kPanelVectors; ++v) {
       const Floats scales = load(reinterpret_cast<const hwy::float16_t*>(group + kCodeBytes) + v * kLanes);
       for (size_t r = 0; r < kRows; ++r) {
-        const Floats dot = hn::ConvertTo(kF32, Dot<kBits>::finish(dots[r][v]));
+        const Floats dot = hn::ConvertTo(kF32, Dot::finish(dots[r][v]));
         sums[r][v] = hn::MulAdd(dot, hn::Mul(scales, splat(terms[r * stride].scale)), sums[r][v]);
       }
     }
   }
 
-  // Out of line, so that the sums stay in memory and leave the registers to the dots.
+  // Fills `sums`, [panels, kRows]. Out of line, so that they stay in memory and leave the registers to the dots.
   template <size_t kRows>
-  static HWY_NOINLINE void sum_tile(const uint8_t* panel, const TermRows& input, size_t first_row, PanelSums* sums) {
-    const Term* terms = input.row(first_row);
-    const size_t groups = input.groups;
-    const size_t stride = input.stride();
-    for (size_t r = 0; r < kRows; ++r) std::ranges::fill(sums[r], splat(0));
+  HWY_NOINLINE void sum_tile(const Matrix& matrix, Panels panels, size_t first_row, PanelSums* sums) const {
+    // Local copies, which the fence does not reload. A full tile always has one panel.
+    const size_t count = kRows == kTileRows ? 1 : panels.count;
+    const size_t groups = groups_;
+    const size_t stride = stride_;
+    const size_t spacing_bytes = panels.spacing * groups * kGroupBytes;
+    const Term<Dot>* terms = terms_ + first_row * stride;
+    const uint8_t* weights = reinterpret_cast<const uint8_t*>(matrix.data) + panels.first * groups * kGroupBytes;
+    const auto group_of = [=](size_t panel, size_t g) { return weights + panel * spacing_bytes + g * kGroupBytes; };
+
+    for (size_t i = 0; i < count * kRows; ++i) std::ranges::fill(sums[i], splat(0));
     for (size_t g = 0; g < groups; ++g) {
-      const uint8_t* group = panel + g * kGroupBytes;
-      if (first_row == 0) prefetch(group + kPrefetchBytes, kGroupBytes);
-      add_group<kRows>(group, terms + g, stride, sums);
-      HWY_FENCE;
+      for (size_t p = 0; p < count; ++p) {
+        if (first_row == 0) prefetch(group_of(p, g) + kPrefetchBytes, kGroupBytes);
+        add_group<kRows>(group_of(p, g), terms + g, stride, sums + p * kRows);
+        HWY_FENCE;
+      }
     }
     for (size_t r = 0; r < kRows; ++r) {
-      for (const Term& term : std::span(terms + r * stride, input.counts[first_row + r]).subspan(groups)) {
-        add_group<1>(panel + term.group * kGroupBytes, &term, 0, sums + r);
+      for (const Term<Dot>& term : std::span(terms + r * stride, term_counts_[first_row + r]).subspan(groups)) {
+        for (size_t p = 0; p < count; ++p) add_group<1>(group_of(p, term.group), &term, 0, sums + p * kRows + r);
       }
     }
   }
 
-  static void write_panel(const Product& product, size_t index, const TermRows& input) {
-    const auto* panel = reinterpret_cast<const uint8_t*>(product.matrix.data) + index * input.groups * kGroupBytes;
+  template <size_t kRows>
+  void write_tile(const Product& product, Panels panels, size_t first_row) const {
+    PanelSums sums[kStreams * kRows];
+    sum_tile<kRows>(product.matrix, panels, first_row, sums);
     const size_t outputs = product.matrix.outputs;
-    const size_t first_output = index * kPanelOutputs;
-    for_each_tile<kTileRows>(input.rows, [&]<size_t kRows>(size_t first_row) {
-      PanelSums sums[kRows];
-      sum_tile<kRows>(panel, input, first_row, sums);
+    for (size_t p = 0; p < panels.count; ++p) {
+      const size_t first_output = (panels.first + p * panels.spacing) * kPanelOutputs;
       for (size_t r = 0; r < kRows; ++r) {
         float* to = product.output + (first_row + r) * outputs + first_output;
         for_each_vector(std::min(kPanelOutputs, outputs - first_output),
-                        [&](size_t i, auto n) { store(sums[r][i / kLanes], to + i, n); });
+                        [&](size_t i, auto n) { store(sums[p * kRows + r][i / kLanes], to + i, n); });
       }
-    });
+    }
   }
+
+  void write(const Product& product, size_t first_panel, size_t end_panel) const {
+    const size_t spacing = divide_up(end_panel - first_panel, rows_ < kTileRows ? kStreams : 1);
+    for (size_t first = first_panel; first < first_panel + spacing; ++first) {
+      const Panels panels{first, divide_up(end_panel - first, spacing), spacing};
+      for_each_tile<kTileRows>(rows_, [&]<size_t kRows>(size_t row) { write_tile<kRows>(product, panels, row); });
+    }
+  }
+
+  size_t rows_;
+  size_t groups_;
+  size_t stride_;  // terms from one row to the next
+  size_t* term_counts_;
+  Term<Dot>* terms_;
 };
 
-TermRows round_to_terms(Activations input, Workspace& workspace) {
-  TermRows rounded{.rows = input.rows, .groups = input.width / kGroupValues};
-  workspace.scratch.reserve<std::byte>(uint64_t{input.rows} * (sizeof(size_t) + rounded.stride() * sizeof(Term)));
-  rounded.counts = workspace.scratch.data<size_t>();
-  rounded.terms = reinterpret_cast<Term*>(rounded.counts + input.rows);
-  workspace.pool.run(input.rows, kLeastShareValues / input.width, [&](Range range) {
-    for (size_t row = range.begin; row < range.end; ++row) {
-      rounded.counts[row] = write_terms({input.row(row), input.width}, rounded.row(row));
-    }
-  });
-  return rounded;
-}
-
-size_t panels_of(const Product& product) { return divide_up(product.matrix.outputs, kPanelOutputs); }
-
 void multiply_int8(std::span<const Product> products, Activations input, Workspace& workspace) {
-  const TermRows rounded = round_to_terms(input, workspace);
-  size_t panels = 0;
-  for (const Product& product : products) panels += panels_of(product);
-  workspace.pool.run(panels, kLeastShareMultiplies / kPanelOutputs / input.size(), [&](Range range) {
-    size_t first = 0;
-    for (const Product& product : products) {
-      const auto write =
-          product.matrix.format->type == TensorType::q4_0 ? Kernel<4>::write_panel : Kernel<8>::write_panel;
-      const size_t end = first + panels_of(product);
-      for (size_t panel = std::max(first, range.begin); panel < std::min(end, range.end); ++panel) {
-        write(product, panel - first, rounded);
-      }
-      first = end;
-    }
-  });
+  Multiplier<DotQ4>::run(products, input, workspace);
+  Multiplier<DotQ8>::run(products, input, workspace);
 }
 
 size_t panel_outputs() { return kPanelOutputs; }
@@ -160,7 +185,7 @@ HWY_EXPORT(multiply_int8);
 size_t panel_outputs() { return HWY_DYNAMIC_DISPATCH(panel_outputs)(); }
 
 void multiply_int8(std::span<const Product> products, Activations input, Workspace& workspace) {
-  if (!products.empty()) HWY_DYNAMIC_DISPATCH(multiply_int8)(products, input, workspace);
+  HWY_DYNAMIC_DISPATCH(multiply_int8)(products, input, workspace);
 }
 
 }  // namespace weft::cpu

@@ -15,7 +15,7 @@ struct Product {
   float* output;
 };
 
-// output = input * transpose(matrix) for each of several packed matrices, with the input rounded to int8 terms. A row's
+// output = input * transpose(matrix) for each of several packed matrices, with the input rounded to integers. A row's
 // result does not depend on the other rows or on the number of threads.
 void multiply_int8(std::span<const Product> products, Activations input, Workspace& workspace);
 

@@ -23,13 +23,17 @@ HWY_INLINE void map(std::span<const float> input, float* output, const Function&
   for_each_vector(input.size(), [&](size_t i, auto n) { store(function(load(&input[i], n)), output + i, n); });
 }
 
-// The mean of `function` over the values.
+// The sum of `function` over the values.
 template <class Function>
-HWY_INLINE float mean(std::span<const float> values, const Function& function) {
+HWY_INLINE float sum_of(std::span<const float> values, const Function& function) {
   Floats sum = splat(0);
   for_each_vector(values.size(),
                   [&](size_t i, auto n) { sum = hn::Add(sum, fill_rest(function(load(&values[i], n)), n, splat(0))); });
-  return hn::ReduceSum(kF32, sum) / static_cast<float>(values.size());
+  return hn::ReduceSum(kF32, sum);
+}
+
+float sum(std::span<const float> values) {
+  return sum_of(values, [](Floats x) { return x; });
 }
 
 HWY_INLINE Floats times_sigmoid(Floats value, Floats logit) {
@@ -48,9 +52,10 @@ void multiply(std::span<const float> left, const float* right, float* output) {
 }
 
 void normalize(const op::Norm& norm, NormWeights weights, std::span<const float> input, float* output) {
-  const Floats center = splat(norm.centered ? mean(input, [](Floats x) { return x; }) : 0);
-  const float variance = mean(input, [&](Floats x) { return hn::Mul(hn::Sub(x, center), hn::Sub(x, center)); });
-  const Floats factor = splat(1 / std::sqrt(variance + norm.epsilon));
+  const auto count = static_cast<float>(input.size());
+  const Floats center = splat(norm.centered ? sum(input) / count : 0);
+  const float squares = sum_of(input, [&](Floats x) { return hn::Mul(hn::Sub(x, center), hn::Sub(x, center)); });
+  const Floats factor = splat(1 / std::sqrt(squares / count + norm.epsilon));
   for_each_vector(input.size(), [&](size_t i, auto n) {
     store(hn::Mul(hn::Mul(hn::Sub(load(&input[i], n), center), factor), load(weights.scale + i, n)), output + i, n);
   });
@@ -112,6 +117,7 @@ HWY_EXPORT(activate);
 HWY_EXPORT(add);
 HWY_EXPORT(multiply);
 HWY_EXPORT(all_finite);
+HWY_EXPORT(sum);
 HWY_EXPORT(maximum);
 HWY_EXPORT(exponentiate);
 HWY_EXPORT(instruction_set);
@@ -149,6 +155,7 @@ void multiply(std::span<const float> left, const float* right, float* output) {
 }
 
 bool all_finite(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(all_finite)(values); }
+float sum(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(sum)(values); }
 float maximum(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(maximum)(values); }
 void exponentiate(std::span<float> values, float factor) { HWY_DYNAMIC_DISPATCH(exponentiate)(values, factor); }
 std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }

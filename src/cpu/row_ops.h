@@ -25,6 +25,7 @@ void add(std::span<const float> left, const float* right, float* output);
 void multiply(std::span<const float> left, const float* right, float* output);
 
 bool all_finite(std::span<const float> values);
+float sum(std::span<const float> values);
 float maximum(std::span<const float> values);
 
 // Replaces each value by exp(factor * (value - maximum)). `factor` is not negative.

@@ -4,7 +4,6 @@
 #include <functional>
 #include <iterator>
 #include <limits>
-#include <numeric>
 
 #include "base/error.h"
 #include "cpu/row_ops.h"
@@ -14,8 +13,33 @@ namespace {
 
 constexpr float kLargest = std::numeric_limits<float>::max();
 
-double sum(std::span<const float> values) {
-  return std::reduce(values.begin(), values.end(), 0.0, std::plus<double>());
+// Weights are summed in runs short enough for f32.
+constexpr size_t kRunWeights = 256;
+
+std::span<const float> run_at(std::span<const float> weights, size_t first) {
+  return weights.subspan(first, std::min(kRunWeights, weights.size() - first));
+}
+
+double total_of(std::span<const float> weights) {
+  double total = 0;
+  for (size_t first = 0; first < weights.size(); first += kRunWeights) total += sum(run_at(weights, first));
+  return total;
+}
+
+// The token at which the cumulative weight reaches `target`, a positive share of the total.
+Token token_reaching(std::span<const float> weights, double target) {
+  size_t first = 0;
+  for (; first + kRunWeights < weights.size(); first += kRunWeights) {
+    const float run_weight = sum(run_at(weights, first));
+    if (run_weight >= target) break;
+    target -= run_weight;
+  }
+  size_t token = first;
+  for (size_t next = first; next < first + run_at(weights, first).size() && target > 0; ++next) {
+    if (weights[next] > 0) token = next;
+    target -= weights[next];
+  }
+  return static_cast<Token>(token);
 }
 
 Token likeliest(std::span<const float> logits) {
@@ -35,12 +59,8 @@ Token Sampler::sample(std::span<const float> logits, uint32_t position) {
   if (sampling_.greedy()) {
     token = likeliest(logits);
   } else {
-    double remaining = weigh(logits) * sampling_draw(sampling_.seed, position);
-    for (Token next = 0; next < weights_.size() && remaining > 0; ++next) {
-      if (weights_[next] == 0) continue;
-      token = next;
-      remaining -= weights_[next];
-    }
+    const double total = weigh(logits);
+    token = token_reaching(weights_, total * sampling_draw(sampling_.seed, position));
   }
   if (sampling_.penalized()) ++times_generated_[token];
   return token;
@@ -81,7 +101,7 @@ double Sampler::weigh(std::span<const float> logits) {
   // The likeliest token weighs 1.
   const float cutoff = std::max(sampling_.top_p < 1 ? top_p_cutoff() : 0, std::min(sampling_.min_p, 1.0F));
   for (float& weight : weights_) weight = weight < cutoff ? 0 : weight;
-  return sum(weights_);
+  return total_of(weights_);
 }
 
 float Sampler::top_k_cutoff(std::span<const float> logits) {
@@ -92,7 +112,7 @@ float Sampler::top_k_cutoff(std::span<const float> logits) {
 
 // The lightest weight that is kept, found by halving the candidates around their median.
 float Sampler::top_p_cutoff() {
-  const double total = sum(weights_);
+  const double total = total_of(weights_);
   // Tokens under this weight could not make up the dropped share even all together.
   const double negligible = std::min(1.0, total * (1 - sampling_.top_p) / static_cast<double>(weights_.size()));
   candidates_.clear();
@@ -103,7 +123,7 @@ float Sampler::top_p_cutoff() {
   while (open.size() > 1) {
     const std::span<float> heavier = open.first(open.size() / 2);
     std::ranges::nth_element(open, open.begin() + std::ssize(heavier), std::greater());
-    if (const double weight = sum(heavier); weight >= wanted) {
+    if (const double weight = total_of(heavier); weight >= wanted) {
       open = heavier;
     } else {
       wanted -= weight;

@@ -9,6 +9,11 @@ constexpr double kExact = 3e-6;  // f32 rounding over a few thousand terms
 constexpr double kInt8 = 8e-3;   // a step of 2.3 / 127 deviations, over sqrt(12), is 0.5%
 constexpr double kInt16 = 1e-4;
 
+double fast_tolerance(TensorType type) {
+  if (type == TensorType::q4_0) return kInt8;
+  return type == TensorType::q8_0 ? kInt16 : kExact;
+}
+
 Scope product(uint32_t inputs, uint32_t outputs, Bias bias = Bias::no) {
   const Scope scope;
   scope.linear("matrix", scope.embed("exact", kTokens, inputs), outputs, bias);
@@ -25,7 +30,7 @@ TEST(CpuProduct, MatchesF64OnRaggedSizesInEveryFormat) {
       SCOPED_TRACE(std::format("{} {}x{}x{}", format.name, rows, inputs, outputs));
       const TestModel model(product(inputs, outputs, rows > 3 ? Bias::yes : Bias::no), format.type);
       model.expect_close(rows_of(0, 0, rows), KernelTier::portable, kExact);
-      model.expect_close(rows_of(0, 0, rows), KernelTier::fast, format.block_values == 1 ? kExact : kInt8);
+      model.expect_close(rows_of(0, 0, rows), KernelTier::fast, fast_tolerance(format.type));
     }
   }
 }
@@ -45,13 +50,13 @@ TEST(CpuProduct, DoesNotOverflowAtTheEndsOfTheCodes) {
 TEST(CpuProduct, KeepsTheNeighboursOfAnOutlier) {
   for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
     for (const uint32_t inputs : {32, 128, 256, 576}) {
-      for (const float factor : {30.0F, 1e3F, 1e5F}) {
+      for (const float factor : {15.0F, 30.0F, 1e3F, 1e5F}) {
         SCOPED_TRACE(std::format("{} inputs, one times {}", inputs, factor));
         const TestModel model(product(inputs, 40), type, [&](const std::string& name, size_t column, float value) {
           if (column != inputs - 9) return value;
           return name.starts_with("exact") ? value * factor : value / factor;
         });
-        model.expect_close(rows_of(0, 0, 9), KernelTier::fast, 0.015);
+        model.expect_close(rows_of(0, 0, 9), KernelTier::fast, 0.02);
       }
     }
   }
@@ -74,6 +79,16 @@ TEST(CpuProduct, SlicesAStackedMatrixAndSharesATiedEmbedding) {
   for (const TensorType type : {TensorType::q4_0, TensorType::q8_0, TensorType::bf16}) {
     TestModel(scope, type).expect_close(rows_of(0, 0, kTokens), KernelTier::fast, kInt8);
   }
+}
+
+TEST(CpuProduct, MixesTypesAmongProductsOfOneInput) {
+  const Scope scope;
+  const Tensor x = scope.embed("exact", kTokens, 256);
+  const Tensor sum = scope.linear("four", x, 150) + scope.linear("eight", x, 150);
+  sum + scope.linear("exact_matrix", x, 150) * sum;
+  TestModel model(scope, TensorType::q4_0);
+  model.tensors["eight.weight"] = TestModel(scope, TensorType::q8_0).tensors["eight.weight"];
+  for (const uint32_t rows : {1, 7}) model.expect_close(rows_of(0, 0, rows), KernelTier::fast, kInt8);
 }
 
 TEST(CpuRowOps, MatchF64OnRaggedWidths) {

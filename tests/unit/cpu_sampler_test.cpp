@@ -93,7 +93,8 @@ TEST(CpuSampler, DrawsFromThatDistribution) {
 TEST(CpuSampler, DrawsInOrderOfId) {
   Sampler sampler({.temperature = 1, .seed = 7}, {});
   for (uint32_t position = 0; position < 50; ++position) {
-    EXPECT_EQ(sampler.sample(std::vector<float>(8), position), static_cast<Token>(8 * sampling_draw(7, position)));
+    const auto expected = static_cast<Token>(1000.0 * sampling_draw(7, position));
+    EXPECT_EQ(sampler.sample(std::vector<float>(1000), position), expected);
   }
 }
 
