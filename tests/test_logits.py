@@ -12,7 +12,7 @@ from tiny_models import TOKENS, VARIANTS
 from transformers import AutoTokenizer
 
 TOLERANCE = 2e-3
-# Rounding activations to 8 bits costs about 0.5% a product, and the tiny models have up to 40 in a row.
+# The fast tiers may round activations to 8 bits: about 0.5% a product, compounding through the layers.
 INT8_TOLERANCE = 4e-2
 
 
