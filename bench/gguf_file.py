@@ -1,16 +1,15 @@
-"""Reads a GGUF's sizes and rearranges its tensors, as the peers need.
+"""Reads a GGUF's sizes and splits it, as the peers need.
 
 The `gguf` package takes many seconds over a large vocabulary, which only has to be copied here.
 """
 
 import mmap
-import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 ALIGNMENT = 32
-STRING, ARRAY, U16, U32, I32 = 8, 9, 2, 4, 5
+STRING, ARRAY, U16, I32 = 8, 9, 2, 5
 SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 
 
@@ -100,16 +99,3 @@ def write_parts(source: GgufFile, folder: Path, part_bytes: int = 1 << 29) -> No
         }
         path = folder / f"model-{index + 1:05}-of-{len(parts):05}.gguf"
         write_gguf(path, (source.metadata if index == 0 else {}) | split, tensors)
-
-
-def write_unrolled(source: GgufFile, path: Path) -> None:
-    """A looped model as a plain Llama that does the same work a token, for llama.cpp builds without loops."""
-    layers, passes = source.size("block_count"), source.size("num_loops", 1)
-    metadata = {re.sub(rf"^{source.architecture}\.", "llama.", key): value for key, value in source.metadata.items()}
-    metadata["general.architecture"] = struct.pack("<I", STRING) + encode_text("llama")
-    metadata["llama.block_count"] = encode_number(U32, layers * passes)
-    tensors = dict(source.tensors)
-    for name, tensor in source.tensors.items():
-        if block := re.fullmatch(r"blk\.(\d+)\.(.+)", name):
-            tensors |= {f"blk.{int(block[1]) + layers * i}.{block[2]}": tensor for i in range(1, passes)}
-    write_gguf(path, metadata, tensors)

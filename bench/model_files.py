@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gguf_file import GgufFile, write_parts, write_unrolled
+from gguf_file import GgufFile, write_parts
 from jobs import Job
 
 
@@ -40,8 +40,8 @@ class ModelFiles:
             return self._made(job.shape, "onnx", lambda folder: write_onnx(GgufFile(model), folder))
         if job.engine == "wllama" and model.stat().st_size > 2e9:
             return self._made(job.shape, "parts", lambda folder: write_parts(GgufFile(model), folder))
-        if job.engine == "llama-bench" and (source := GgufFile(model)).size("num_loops") > 1:
-            return self._made(job.shape, "unrolled", lambda folder: write_unrolled(source, folder / model.name))
+        if job.engine == "llama-bench" and GgufFile(model).size("num_loops") > 1:
+            return [self._gguf(f"{job.shape}-unrolled")]  # the same work a token, for builds without looped models
         return [model]
 
     def write_logits(self, job: Job, path: Path, flags: list[str], timeout_s: float | None = None) -> None:

@@ -21,7 +21,8 @@ CHAT = {
 HELLO = [{"role": "user", "content": "Hello"}]
 
 TEMPLATES = {
-    "blocks": "  {% for m in messages %}\n    {% if m.role %}\n  {{ m.role }}\n    {% endif %}\n{# x #}\n{% endfor %}\n\n",
+    "blocks": "  {% for m in messages %}\n    {% if m.role %}\n  {{ m.role }}\n    {% endif %}\n"
+    "{# x #}\n{% endfor %}\n\n",
     "tojson": "{{ tools | tojson }}{{ tools | tojson(indent=2) }}{{ tools[0] | tojson(indent=0, sort_keys=True) }}"
     "{{ tools | tojson(ensure_ascii=True, separators=(',', ':')) }}{{ messages[1:] | tojson(indent=None) }}",
     "values": "{% for k, v in tools[0].function.parameters.items() %}{{ k }}={{ v if k != 'days' }};{% endfor %}"
@@ -29,7 +30,8 @@ TEMPLATES = {
     "tests": "{% for v in [none, 'a', [1], {'a': 1}, 1, true, missing] %}{{ v is iterable }} {{ v is sequence }} "
     "{{ v is mapping }} {{ v is string }} {{ v is none }} {{ v is defined }} {{ v is false }};{% endfor %}",
     "strings": "{% set c = messages[-1].content %}{{ c.split('</think>')[-1].lstrip('\\n').upper() }}{{ c[1:4] }}"
-    "{{ c.startswith('<think>') }}[{{ messages[0].content | trim }}][{{ messages[0].content.strip() }}]{{ c | length }}",
+    "{{ c.startswith('<think>') }}[{{ messages[0].content | trim }}]"
+    "[{{ messages[0].content.strip() }}]{{ c | length }}",
     "loops": "{% set ns = namespace(n=0) %}{% for m in messages[::-1] %}{% if loop.first %}{% continue %}{% endif %}"
     "{% if m.role == 'system' %}{% break %}{% endif %}{% set ns.n = ns.n + 1 %}{{ loop.previtem.role }}{% endfor %}"
     "{{ ns.n }}{{ messages | selectattr('role', 'equalto', 'user') | list | length }}",

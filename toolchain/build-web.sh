@@ -6,9 +6,6 @@ source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 cd "$WEFT_ROOT"
 
 [ web/node_modules/.package-lock.json -nt web/package-lock.json ] || npm ci --prefix web
-# The binaryen that comes with Emscripten is too old to optimise its output.
-export EM_BINARYEN_ROOT=$WEFT_ROOT/web/node_modules/binaryen
-
 [ -f build/wasm/build.ninja ] || emcmake cmake --preset wasm
 cmake --build build/wasm --target weft_wasm "$@"
 

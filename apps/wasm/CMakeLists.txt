@@ -3,6 +3,8 @@ target_link_libraries(weft_wasm PRIVATE weft_chat weft_engine embind)
 target_link_options(
   weft_wasm PRIVATE
   --no-entry
+  # Higher levels run binaryen, which takes minutes to save a few percent, and Emscripten's own copy is too old to work.
+  -O1
   -sMODULARIZE -sEXPORT_ES6
   # web/src fetches and compiles the module, so the loader needs no Node code for bundlers to trip over.
   -sENVIRONMENT=web,worker -sINCOMING_MODULE_JS_API=instantiateWasm

@@ -33,7 +33,7 @@ Task<val> list_hub_files(std::string text, std::string endpoint, val fetch_text)
   const HubListing listing = parse_hub_listing(reply.as<std::string>());
   const HubChoice choice = choose_files(*model, listing.files);
   Json files = Json::array();
-  for (const HubFile& file : choice.files) {
+  for (const HubFile& file : listing.files) {
     files.push_back({{"name", file.name}, {"url", file_url(endpoint, *model, listing.commit, file.name)}});
     if (file.size_bytes) files.back()["size"] = *file.size_bytes;
   }

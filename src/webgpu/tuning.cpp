@@ -18,10 +18,11 @@ constexpr std::array<std::string_view, 18> kOverrides = {
 
 // Software adapters take many seconds to compile the large unrolled kernels, and run them no faster.
 constexpr std::string_view kSoftwareOverrides =
-    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1,thread_keys=1";
+    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1,thread_keys=1,splits=2";
 
 // Enough workgroups to occupy a large GPU. Smaller ones lose little by getting as many.
-constexpr uint32_t kFullWorkgroups = 128;
+constexpr uint32_t kFullWorkgroups = 512;
+constexpr uint32_t kFullThreads = 196'608;
 
 uint32_t largest_divisor(uint32_t of, uint32_t at_most) {
   while (of % at_most != 0) --at_most;
@@ -62,12 +63,12 @@ uint32_t Tuning::value(std::string_view name, uint32_t chosen) const {
 RowsTuning Tuning::product_rows(const ProductShape& shape) const {
   RowsTuning tuning{};
   tuning.rows = largest_divisor(shape.rows, value("rows", 4));
-  tuning.lanes = std::min(shape.octets, value("lanes", shape.octets <= 128  ? shape.octets
-                                                       : shape.quads > 2048 ? 64
-                                                                            : 128));
-  tuning.teams = value("teams", divide_up(64U, tuning.lanes));
-  tuning.quads = value("quads", shape.quads >= 512 ? 2 : 1);
-  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.rows == 1 ? 4 : 2));
+  tuning.quads = value("quads", shape.quads >= 768 ? 2 : 1);
+  // More lanes give more threads but less work for each to set against adding up.
+  const uint32_t most_lanes = std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads), 32U, 256U);
+  tuning.lanes = value("lanes", divide_up(shape.octets, divide_up(shape.octets, most_lanes)));
+  tuning.teams = value("teams", tuning.lanes < 32 ? 96 / tuning.lanes : 1);
+  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.lanes > 64 ? 3 : 2));
   return tuning;
 }
 
@@ -82,12 +83,17 @@ Operand Tuning::operand(TensorType type, uint32_t octets) const {
 }
 
 TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) const {
-  TileTuning tuning{.tile_rows = 128, .tile_quads = 32};
-  while (shape.rows % tuning.tile_rows != 0) tuning.tile_rows /= 2;
-  const auto workgroups = [&] { return shape.rows / tuning.tile_rows * divide_up(shape.quads, tuning.tile_quads); };
-  while (workgroups() < kFullWorkgroups && (tuning.tile_rows > 32 || tuning.tile_quads > 8)) {
-    (tuning.tile_rows >= tuning.tile_quads * 4 ? tuning.tile_rows : tuning.tile_quads) /= 2;
-  }
+  // The largest tile that gives enough workgroups. Large tiles need more of them, since a last partial wave costs more.
+  struct Candidate {
+    uint32_t rows, quads, workgroups;
+  };
+  static constexpr std::array<Candidate, 4> kTiles = {{{128, 32, 256}, {64, 16, 96}, {32, 16, 96}, {32, 8, 0}}};
+  const Candidate tile = *std::ranges::find_if(kTiles, [&](Candidate candidate) {
+    return shape.rows % candidate.rows == 0 &&
+           shape.rows / candidate.rows * divide_up(shape.quads, candidate.quads) >= candidate.workgroups;
+  });
+  TileTuning tuning{.tile_rows = tile.rows, .tile_quads = tile.quads};
+  if (operand == Operand::int8) tuning.tile_quads = std::min(tuning.tile_quads, 16U);
   tuning.tile_rows = value("tile_rows", tuning.tile_rows);
   tuning.tile_quads = value("tile_quads", tuning.tile_quads);
   const uint32_t lines = tuning.tile_rows + tuning.tile_quads * 4;
@@ -96,11 +102,11 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
     tuning.matrix = std::ranges::max(capabilities_.matrices, {}, [](MatrixShape m) { return m.m * m.n * m.k; });
     tuning.part_rows = value("subgroup_rows", tuning.tile_rows / 2);
     tuning.part_quads = value("subgroup_quads", tuning.tile_quads / 2);
-    const bool deep = shape.octets % 8 == 0 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
+    const bool deep = shape.octets % 8 == 0 && tuning.tile_rows < 128 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
     tuning.step = value("step", deep ? 8 : 4);
     return tuning;
   }
-  tuning.part_rows = value("part_rows", tuning.tile_rows >= 64 ? 8 : 4);
+  tuning.part_rows = value("part_rows", shape.rows * shape.quads >= 8 * 32768 && tuning.tile_rows >= 64 ? 8 : 4);
   tuning.part_quads = value("part_quads", tuning.tile_quads >= 32 ? 2 : 1);
   const uint32_t units = operand == Operand::int8 ? shape.octets / 4 : shape.octets;
   const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 36 : 32);
@@ -110,23 +116,23 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
 
 uint32_t Tuning::attention_splits(const op::Attention& attention, uint32_t rows, uint32_t keys) const {
   if (attention.window) keys = std::min(keys, attention.window);
-  const uint32_t splits = keys <= 256 || rows * attention.heads >= 2 * kFullWorkgroups ? 1 : keys <= 1024 ? 8 : 32;
+  // Few distinct answers, because each costs a new plan in the middle of a reply.
+  const uint32_t splits = std::clamp(std::bit_ceil(kFullWorkgroups / (rows * attention.heads)), 1U, 16U) * (keys > 2048 ? 2 : 1);
   return value("splits", splits);
 }
 
 AttentionRowsTuning Tuning::attention_rows(const op::Attention& attention, uint32_t rows, uint32_t splits) const {
   AttentionRowsTuning tuning{};
-  const uint32_t spare = std::clamp(rows * attention.heads * splits / (2 * kFullWorkgroups), 1U, 3U);
+  const uint32_t spare = std::clamp(rows * attention.heads * splits / kFullWorkgroups, 1U, 3U);
   tuning.group_heads = largest_divisor(attention.heads / attention.kv_heads, value("group_heads", spare));
-  const uint32_t threads = tuning.group_heads == 1 ? 256 : 128;
-  tuning.teams = value("attention_teams", threads / (padded(attention.head_size) / 8));
+  tuning.teams = value("attention_teams", 128 / (padded(attention.head_size) / 8));
   tuning.depth = value("attention_depth", 1);
   return tuning;
 }
 
 AttentionTileTuning Tuning::attention_tiles(const op::Attention& attention, uint32_t rows) const {
   const uint32_t octets = padded(attention.head_size) / 8;
-  AttentionTileTuning tuning{.teams = 16, .thread_keys = 4};
+  AttentionTileTuning tuning{.teams = 16, .thread_keys = std::max(64 / octets, 1U)};
   const auto workgroup_bytes = [&] {
     const uint32_t chunk = tuning.thread_keys * octets;
     return 16 * (tuning.teams * (octets * 8 + chunk + 3) + chunk * (octets + 1));
