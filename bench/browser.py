@@ -57,7 +57,10 @@ class PageHandler(BaseHTTPRequestHandler):
             return self.reply(404, {})
         size = path.stat().st_size
         start, end = 0, size
-        headers = {"Content-Type": mimetypes.guess_type(path)[0] or "application/octet-stream", "Cache-Control": "no-store"}
+        headers = {
+            "Content-Type": mimetypes.guess_type(path)[0] or "application/octet-stream",
+            "Cache-Control": "no-store",
+        }
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
             start, end = int(wanted[1]), min(size, int(wanted[2]) + 1)
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"

@@ -49,7 +49,9 @@ def draw(results: list[dict[str, Any]]) -> str:
         raise SystemExit("the results hold none of the headline jobs")
     box = f"0 0 {LABEL_WIDTH + len(PANELS) * PANEL_WIDTH} {y + 10}"
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" role="img">'
-    return "\n".join([head, "<title>Tokens a second in Chromium</title>", f"<style>{STYLE}</style>", *parts, "</svg>\n"])
+    return "\n".join(
+        [head, "<title>Tokens a second in Chromium</title>", f"<style>{STYLE}</style>", *parts, "</svg>\n"]
+    )
 
 
 if __name__ == "__main__":

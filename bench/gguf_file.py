@@ -35,7 +35,9 @@ class GgufFile:
         self._at = 8
         tensor_count, key_count = self._unpack("QQ")
         self.metadata = {self._text(): self._encoded_value() for _ in range(key_count)}
-        entries = [(self._text(), self._unpack("Q" * self._unpack("I")[0]), *self._unpack("IQ")) for _ in range(tensor_count)]
+        entries = [
+            (self._text(), self._unpack("Q" * self._unpack("I")[0]), *self._unpack("IQ")) for _ in range(tensor_count)
+        ]
         data = self._bytes[self._at + -self._at % ALIGNMENT :]
         ends = [entry[3] for entry in entries[1:]] + [len(data)]
         self.tensors = {
@@ -77,7 +79,9 @@ def write_gguf(path: Path, metadata: dict[str, bytes], tensors: dict[str, Tensor
         offset = 0
         for name, tensor in tensors.items():
             rank = len(tensor.dimensions)
-            file.write(encode_text(name) + struct.pack(f"<I{rank}QIQ", rank, *tensor.dimensions, tensor.ggml_type, offset))
+            file.write(
+                encode_text(name) + struct.pack(f"<I{rank}QIQ", rank, *tensor.dimensions, tensor.ggml_type, offset)
+            )
             offset += len(tensor.data) + -len(tensor.data) % ALIGNMENT
         for tensor in tensors.values():
             file.write(bytes(-file.tell() % ALIGNMENT))

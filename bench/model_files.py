@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-
 from gguf_file import GgufFile, write_parts
 from jobs import Job
+from numpy.typing import NDArray
 
 
 def output_of(command: list[str | Path], timeout_s: float | None = None) -> str:

@@ -33,4 +33,7 @@ def run_llama_bench(job: Job, program: Path, model: Path, timeout_s: float) -> I
     rates = {test["n_prompt"]: statistics.median(test["samples_ts"]) for test in tests}
     yield "device", f"{tests[0]['gpu_info'] or tests[0]['cpu_info']}, build {tests[0]['build_number']}"
     for length in job.prompt:
-        yield "timing", {"prompt_tokens": length, "prefill_tokens_per_s": rates[length], "decode_tokens_per_s": rates[0]}
+        yield (
+            "timing",
+            {"prompt_tokens": length, "prefill_tokens_per_s": rates[length], "decode_tokens_per_s": rates[0]},
+        )

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 import onnx
+from gguf_file import GgufFile
 from numpy.typing import NDArray
 from onnx import TensorProto, external_data_helper, helper, numpy_helper
-
-from gguf_file import GgufFile
 
 CONTRIB = "com.microsoft"
 GROUP = 32
@@ -64,7 +63,9 @@ class Builder:
         return self.apply("MatMulNBits", x, name, f"{name}.scales", domain=CONTRIB, accuracy_level=4, **sizes)
 
     def add_and_normalize(self, residual: str, update: str) -> tuple[str, str]:
-        normalized = self.apply("SkipSimplifiedLayerNormalization", residual, update, "gain", domain=CONTRIB, epsilon=1e-5)
+        normalized = self.apply(
+            "SkipSimplifiedLayerNormalization", residual, update, "gain", domain=CONTRIB, epsilon=1e-5
+        )
         self.nodes[-1].output.extend(["", "", f"{normalized}.sum"])
         return f"{normalized}.sum", normalized
 
@@ -78,7 +79,10 @@ def write_onnx(source: GgufFile, folder: Path) -> None:
 
     graph = Builder(folder)
     angles = np.arange(POSITIONS)[:, None] / 10_000 ** np.linspace(0, 1, head_size // 2, endpoint=False)
-    rope = graph.constant("cos", np.cos(angles).astype(np.float16)), graph.constant("sin", np.sin(angles).astype(np.float16))
+    rope = (
+        graph.constant("cos", np.cos(angles).astype(np.float16)),
+        graph.constant("sin", np.sin(angles).astype(np.float16)),
+    )
     table = graph.constant("embedding", graph.random.standard_normal((EMBEDDED_IDS, width)).astype(np.float16))
     residual = graph.apply("Gather", table, "tokens")
     gain = graph.constant("gain", np.ones(width, np.float16))
@@ -90,7 +94,9 @@ def write_onnx(source: GgufFile, folder: Path) -> None:
         caches += [key, value]
         x = graph.project(x, f"qkv.{layer}", width, (heads + 2 * kv_heads) * head_size)
         inputs = [x, "", "", f"past.{key}", f"past.{value}", "last_position", "length", *rope]
-        x = graph.apply("GroupQueryAttention", *inputs, domain=CONTRIB, num_heads=heads, kv_num_heads=kv_heads, do_rotary=1)
+        x = graph.apply(
+            "GroupQueryAttention", *inputs, domain=CONTRIB, num_heads=heads, kv_num_heads=kv_heads, do_rotary=1
+        )
         graph.nodes[-1].output.extend([f"present.{key}", f"present.{value}"])
         residual, x = graph.add_and_normalize(residual, graph.project(x, f"output.{layer}", heads * head_size, width))
         gate, up = (graph.project(x, f"{name}.{layer}", width, mlp_width) for name in ("gate", "up"))

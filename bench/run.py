@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from browser import Browser
 from jobs import HELP, Job, headline_jobs, parse_job
 from model_files import ModelFiles, read_logits
@@ -60,7 +59,9 @@ def findings(job: Job, files: ModelFiles, arguments: argparse.Namespace) -> Iter
     if job.engine == "native":
         return run_weft(job, files, arguments.timeout)
     if job.engine == "llama-bench":
-        return run_llama_bench(job, arguments.llama_bench or Path("llama-bench"), files.inputs(job)[0], arguments.timeout)
+        return run_llama_bench(
+            job, arguments.llama_bench or Path("llama-bench"), files.inputs(job)[0], arguments.timeout
+        )
     code = {
         "weft": arguments.dist,
         "ort": arguments.peers / "onnxruntime-web/dist",
@@ -125,7 +126,9 @@ def main() -> int:
         results.append(measure(job, files, arguments))
         print(summary(results[-1]), flush=True)
         unfinished = arguments.output.with_suffix(".unfinished")
-        unfinished.write_text(json.dumps({"date": f"{datetime.now(UTC):%Y-%m-%d}", "results": results}, indent=1) + "\n")
+        unfinished.write_text(
+            json.dumps({"date": f"{datetime.now(UTC):%Y-%m-%d}", "results": results}, indent=1) + "\n"
+        )
         unfinished.replace(arguments.output)
     return any("error" in result for result in results)
 

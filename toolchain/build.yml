@@ -15,6 +15,8 @@ dependencies:
   - nlohmann_json=3.12.0
   - cli11=2.7.2
   - indicators=2.3
+  - libedit=3.1
+  - cpp-httplib=0.43.2
   - libcurl=8.23.0
   - openssl=3.6
   - gtest=1.18.0

@@ -16,6 +16,10 @@ dependencies:
       - protobuf==7.37.1
       - gguf==0.19.0
       - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - onnx-ir==1.2.0
+      - openai==3.77.0
+      - jsonschema==4.26.0
       - pytest==9.2.0
       - ruff==0.17.8
       - mypy==2.5.0

@@ -102,7 +102,8 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
     tuning.matrix = std::ranges::max(capabilities_.matrices, {}, [](MatrixShape m) { return m.m * m.n * m.k; });
     tuning.part_rows = value("subgroup_rows", tuning.tile_rows / 2);
     tuning.part_quads = value("subgroup_quads", tuning.tile_quads / 2);
-    const bool deep = shape.octets % 8 == 0 && tuning.tile_rows < 128 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
+    const bool deep =
+        shape.octets % 8 == 0 && tuning.tile_rows < 128 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
     tuning.step = value("step", deep ? 8 : 4);
     return tuning;
   }
@@ -117,7 +118,8 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
 uint32_t Tuning::attention_splits(const op::Attention& attention, uint32_t rows, uint32_t keys) const {
   if (attention.window) keys = std::min(keys, attention.window);
   // Few distinct answers, because each costs a new plan in the middle of a reply.
-  const uint32_t splits = std::clamp(std::bit_ceil(kFullWorkgroups / (rows * attention.heads)), 1U, 16U) * (keys > 2048 ? 2 : 1);
+  const uint32_t splits =
+      std::clamp(std::bit_ceil(kFullWorkgroups / (rows * attention.heads)), 1U, 16U) * (keys > 2048 ? 2 : 1);
   return value("splits", splits);
 }
 

@@ -68,7 +68,8 @@ TEST(GpuBackend, RunsLayerNormsPositionsAndStackedMatrices) {
   const Scope model;
   const Tensor tokens = model.embed("table", kTokens, 40);
   Tensor x = tokens + model.embed("positions", 30, 40, op::Embed::By::position);
-  const auto qkv = model.stacked_linears("qkv", model.layer_norm("norm", x, 1e-5F), std::array{40U, 40U, 40U}, Bias::yes);
+  const auto qkv =
+      model.stacked_linears("qkv", model.layer_norm("norm", x, 1e-5F), std::array{40U, 40U, 40U}, Bias::yes);
   x = x + model.linear("o", gelu_tanh(model.linear("up", attention(qkv[0], qkv[1], qkv[2], {20}), 50, Bias::yes)), 40);
   x = model.rms_norm("between", x, 1e-5F);
   model.linear("table", x + model.linear("mix", x, 40), kTokens);

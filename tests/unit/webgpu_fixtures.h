@@ -19,7 +19,9 @@ inline Gpu gpu_of(KernelTier tier, std::string tuning = {}) {
 }
 
 // To pretend that the device is a lesser one.
-inline Capabilities& editable_capabilities(const Gpu& gpu) { return const_cast<Capabilities&>(gpu.device->capabilities()); }
+inline Capabilities& editable_capabilities(const Gpu& gpu) {
+  return const_cast<Capabilities&>(gpu.device->capabilities());
+}
 
 inline std::unique_ptr<Backend> load(const TestModel& model, const Gpu& gpu) {
   return load_backend(gpu, model.graph, model.tensors, {}).get();

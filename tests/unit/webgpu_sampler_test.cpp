@@ -18,7 +18,12 @@ const std::vector<Sampling> kSamplings = {
     {.temperature = 1.5F, .top_p = 0.6F},
     {.temperature = 2, .min_p = 0.3F},
     {.repetition_penalty = 1.3F, .presence_penalty = 0.4F, .frequency_penalty = 0.7F},
-    {.repetition_penalty = 1.1F, .frequency_penalty = 0.2F, .temperature = 2, .top_k = 30, .top_p = 0.9F, .min_p = 0.1F},
+    {.repetition_penalty = 1.1F,
+     .frequency_penalty = 0.2F,
+     .temperature = 2,
+     .top_k = 30,
+     .top_p = 0.9F,
+     .min_p = 0.1F},
 };
 
 TEST(GpuSampler, DrawsWhatTheCpuDrawsForEverySequenceOfAStep) {
