@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "webgpu/attention_tuning.h"
 #include "webgpu/planner.h"
 
 namespace weft::gpu {
@@ -21,7 +22,7 @@ class AttentionPlanner {
   }
 
   void plan_rows(uint32_t splits) {
-    const AttentionRowsTuning tuning = planner_.tuning.attention_rows(attention_, rows_, splits);
+    const AttentionRowsTuning tuning = attention_rows(planner_.tuning, attention_, rows_, splits);
     const uint32_t state_quads = octets_ * 2 + 1;
     Launch& launch = attend("attention_rows", tuning.teams, {attention_.heads / tuning.group_heads, splits, rows_});
     launch.sum(state_quads, tuning.teams)
@@ -72,7 +73,7 @@ class AttentionPlanner {
 void plan_attention(Planner& planner, const op::Attention& attention, const AttentionOperands& operands) {
   AttentionPlanner attentions(planner, attention, operands);
   if (operands.splits == 0) {
-    const AttentionTileTuning tuning = planner.tuning.attention_tiles(attention, operands.queries.rows);
+    const AttentionTileTuning tuning = attention_tiles(planner.tuning, attention, operands.queries.rows);
     if (tuning.teams > 0) return attentions.plan_tiles(tuning);
   }
   attentions.plan_rows(std::max(operands.splits, 1U));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <format>
 
+#include "webgpu/attention_tuning.h"
 #include "webgpu/sampler.h"
 
 namespace weft::gpu {
@@ -173,7 +174,7 @@ class GpuBackend final : public Backend {
     shape.splits = 1;
     for (const Stage& stage : stages_) {
       if (const auto* attend = std::get_if<stage::Attend>(&stage.work)) {
-        shape.splits = std::max(shape.splits, tuning_.attention_splits(attend->attention, shape.rows, keys));
+        shape.splits = std::max(shape.splits, attention_splits(tuning_, attend->attention, shape.rows, keys));
       }
     }
     return shape;

@@ -6,28 +6,22 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "webgpu/attention_tuning.h"
 #include "webgpu/stages.h"
 
 namespace weft::gpu {
 namespace {
 
-constexpr std::array<std::string_view, 18> kOverrides = {
-    "subgroup_rows",   "subgroup_quads",  "rows",       "lanes",      "teams",      "quads",  "depth",
-    "tile_rows",       "tile_quads",      "step",       "part_rows",  "part_quads", "splits", "group_heads",
-    "attention_teams", "attention_depth", "tile_teams", "thread_keys"};
+constexpr auto kOverrides =
+    std::to_array<std::string_view>({"subgroup_rows", "subgroup_quads", "rows", "lanes", "teams", "quads", "depth",
+                                     "tile_rows", "tile_quads", "step", "part_rows", "part_quads"});
 
 // Software adapters take many seconds to compile the large unrolled kernels, and run them no faster.
 constexpr std::string_view kSoftwareOverrides =
-    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1,thread_keys=1,splits=2";
+    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1";
 
-// Enough workgroups to occupy a large GPU. Smaller ones lose little by getting as many.
-constexpr uint32_t kFullWorkgroups = 512;
+// Enough threads to occupy a large GPU. Smaller ones lose little by getting as many.
 constexpr uint32_t kFullThreads = 196'608;
-
-uint32_t largest_divisor(uint32_t of, uint32_t at_most) {
-  while (of % at_most != 0) --at_most;
-  return at_most;
-}
 
 }  // namespace
 
@@ -47,7 +41,8 @@ void Tuning::parse(std::string_view overrides) {
     const std::string_view name = entry.substr(0, entry.find('='));
     const char* end = entry.data() + entry.size();
     uint32_t number = 0;
-    if (std::ranges::count(kOverrides, name) == 0 || name.size() == entry.size() ||
+    const bool known = std::ranges::count(kOverrides, name) + std::ranges::count(kAttentionOverrides, name) > 0;
+    if (!known || name.size() == entry.size() ||
         std::from_chars(entry.data() + name.size() + 1, end, number).ptr != end || number == 0) {
       fail(ErrorKind::invalid_input, "the tuning '{}' is not a known name, '=' and a positive number", entry);
     }
@@ -112,40 +107,6 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
   const uint32_t units = operand == Operand::int8 ? shape.octets / 4 : shape.octets;
   const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 36 : 32);
   tuning.step = largest_divisor(units, value("step", std::min(4U, capabilities_.workgroup_bytes / unit_bytes)));
-  return tuning;
-}
-
-uint32_t Tuning::attention_splits(const op::Attention& attention, uint32_t rows, uint32_t keys) const {
-  if (attention.window) keys = std::min(keys, attention.window);
-  // Few distinct answers, because each costs a new plan in the middle of a reply.
-  const uint32_t splits =
-      std::clamp(std::bit_ceil(kFullWorkgroups / (rows * attention.heads)), 1U, 16U) * (keys > 2048 ? 2 : 1);
-  return value("splits", splits);
-}
-
-AttentionRowsTuning Tuning::attention_rows(const op::Attention& attention, uint32_t rows, uint32_t splits) const {
-  AttentionRowsTuning tuning{};
-  const uint32_t spare = std::clamp(rows * attention.heads * splits / kFullWorkgroups, 1U, 3U);
-  tuning.group_heads = largest_divisor(attention.heads / attention.kv_heads, value("group_heads", spare));
-  tuning.teams = value("attention_teams", 128 / (padded(attention.head_size) / 8));
-  tuning.depth = value("attention_depth", 1);
-  return tuning;
-}
-
-AttentionTileTuning Tuning::attention_tiles(const op::Attention& attention, uint32_t rows) const {
-  const uint32_t octets = padded(attention.head_size) / 8;
-  AttentionTileTuning tuning{.teams = 16, .thread_keys = std::max(64 / octets, 1U)};
-  const auto workgroup_bytes = [&] {
-    const uint32_t chunk = tuning.thread_keys * octets;
-    return 16 * (tuning.teams * (octets * 8 + chunk + 3) + chunk * (octets + 1));
-  };
-  tuning.thread_keys = value("thread_keys", tuning.thread_keys);
-  tuning.teams = value("tile_teams", tuning.teams);
-  while (rows % (tuning.teams * 4) != 0 || tuning.teams * octets > 256) tuning.teams /= 2;
-  while (workgroup_bytes() > capabilities_.workgroup_bytes) {
-    (tuning.teams > tuning.thread_keys || tuning.thread_keys == 1 ? tuning.teams : tuning.thread_keys) /= 2;
-    if (tuning.teams == 0) return tuning;
-  }
   return tuning;
 }
 

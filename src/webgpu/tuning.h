@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "formats/format.h"
-#include "graph/graph.h"
 #include "webgpu/device.h"
 
 namespace weft::gpu {
@@ -36,16 +35,8 @@ struct TileTuning {
   MatrixShape matrix;              // for f16
 };
 
-struct AttentionRowsTuning {
-  uint32_t group_heads, teams, depth;
-};
-
-struct AttentionTileTuning {
-  uint32_t teams;  // 0 if no tile fits in workgroup memory
-  uint32_t thread_keys;
-};
-
-// Every choice of kernel and size, as pure functions of shape and capabilities.
+// Every choice of kernel and size, as pure functions of shape and capabilities. Those of attention are in
+// attention_tuning.h.
 class Tuning {
  public:
   // `overrides` is "name=value,...", for measuring alternatives. The names are listed in tuning.cpp.
@@ -56,14 +47,12 @@ class Tuning {
   RowsTuning product_rows(const ProductShape& shape) const;
   Operand operand(TensorType type, uint32_t octets) const;
   TileTuning product_tiles(const ProductShape& shape, Operand operand) const;
-  // Into how many parts the keys are cut, for steps that attend row by row.
-  uint32_t attention_splits(const op::Attention& attention, uint32_t rows, uint32_t keys) const;
-  AttentionRowsTuning attention_rows(const op::Attention& attention, uint32_t rows, uint32_t splits) const;
-  AttentionTileTuning attention_tiles(const op::Attention& attention, uint32_t rows) const;
+
+  // The override of this name, or else `chosen`.
+  uint32_t value(std::string_view name, uint32_t chosen) const;
 
  private:
   void parse(std::string_view overrides);
-  uint32_t value(std::string_view name, uint32_t chosen) const;
 
   Capabilities capabilities_;
   std::map<std::string, uint32_t, std::less<>> overrides_;
