@@ -1,6 +1,5 @@
 // gpu::Device over web/src/gpu_device.ts.
 
-#include "engine/load.h"
 #include "javascript.h"
 #include "webgpu/device.h"
 

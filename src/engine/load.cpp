@@ -13,8 +13,6 @@
 namespace weft {
 namespace {
 
-constexpr std::array<std::string_view, 3> kDeviceNames = {"auto", "gpu", "cpu"};
-
 Task<Model> open_source(const ModelSource& source, const LoadOptions& options) {
   Model model = !source.folder        ? random_model(source.name)
                 : source.gguf.empty() ? co_await open_model(*source.folder)
@@ -60,21 +58,6 @@ Task<std::pair<First, Second>> both(Task<First> first, Task<Second> second) {
 #endif
 
 }  // namespace
-
-DeviceChoice parse_device(std::string_view text) {
-  const auto found = std::ranges::find(kDeviceNames, text);
-  if (found == kDeviceNames.end()) fail(ErrorKind::invalid_input, "device must be auto, gpu or cpu, not '{}'", text);
-  return static_cast<DeviceChoice>(found - kDeviceNames.begin());
-}
-
-std::optional<KernelTier> parse_kernels(std::string_view text) {
-  if (text == "auto") return std::nullopt;
-  const auto found = std::ranges::find(kTierNames, text);
-  if (found == kTierNames.end()) {
-    fail(ErrorKind::invalid_input, "kernels must be auto, portable, fast or matrix, not '{}'", text);
-  }
-  return static_cast<KernelTier>(found - kTierNames.begin());
-}
 
 Task<Engine> load_engine(ModelSource source, LoadOptions options) {
 #ifdef __EMSCRIPTEN__

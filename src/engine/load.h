@@ -4,22 +4,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "engine/engine.h"
 #include "files/folder.h"
+#include "graph/device_choice.h"
 
 namespace weft {
-
-enum class DeviceChoice : uint8_t {
-  automatic,  // a hardware GPU, or else the CPU
-  gpu,        // a software adapter too
-  cpu,
-};
-
-// These take the names that users give: auto|gpu|cpu, and auto|portable|fast|matrix.
-DeviceChoice parse_device(std::string_view text);
-std::optional<KernelTier> parse_kernels(std::string_view text);
 
 struct LoadOptions {
   DeviceChoice device = DeviceChoice::automatic;

@@ -66,7 +66,7 @@ const StoredTensor* Safetensors::find(std::string_view name) const {
   if (const auto found = tensors.find(name); found != tensors.end()) return &found->second;
   if (const auto found = unreadable.find(name); found != unreadable.end()) {
     fail(ErrorKind::unsupported, "tensor {} has dtype {}, which is not supported (Weft reads F32, F16 and BF16)", name,
-         found->second);
+         found->second.dtype);
   }
   return nullptr;
 }
@@ -90,7 +90,7 @@ Task<Safetensors> read_safetensors(std::shared_ptr<const ByteSource> file, std::
       }
       result.tensors.emplace(tensor, StoredTensor{*type, std::move(entry.shape), nullptr});
     } else {
-      result.unreadable.emplace(tensor, std::move(entry.dtype));
+      result.unreadable.emplace(tensor, RawTensor{std::move(entry.dtype), std::move(entry.shape), nullptr});
     }
   }
 
@@ -100,7 +100,9 @@ Task<Safetensors> read_safetensors(std::shared_ptr<const ByteSource> file, std::
   uint64_t used_bytes = 0;
   for (const auto& [tensor, offset, size] : extents) {
     used_bytes += size;
-    if (result.tensors.contains(tensor)) result.tensors.at(tensor).bytes = slice(file, data_start + offset, size);
+    auto& bytes =
+        result.tensors.contains(tensor) ? result.tensors.at(tensor).bytes : result.unreadable.at(tensor).bytes;
+    bytes = slice(file, data_start + offset, size);
   }
   // The format forbids gaps. A header length that is off by a little would shift every tensor, and shows up here.
   if (used_bytes != data_bytes) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "files/folder.h"
 #include "files/stored_tensor.h"
@@ -15,9 +16,18 @@ namespace weft {
 inline constexpr const char* kCheckpointFile = "model.safetensors";
 inline constexpr const char* kCheckpointIndex = "model.safetensors.index.json";
 
+// A tensor of any dtype. Its size has not been checked against its shape.
+struct RawTensor {
+  std::string dtype;  // as the format spells it, such as "I64"
+  std::vector<uint64_t> shape;
+  std::shared_ptr<const ByteSource> bytes;
+};
+
+using RawTensors = std::map<std::string, RawTensor, std::less<>>;
+
 struct Safetensors {
-  StoredTensors tensors;                                       // those in F32, F16 and BF16
-  std::map<std::string, std::string, std::less<>> unreadable;  // the others, such as a stored mask, with their dtypes
+  StoredTensors tensors;  // those in F32, F16 and BF16
+  RawTensors unreadable;  // the others, such as a stored mask
 
   // Null if there is no such tensor. Throws `unsupported`, naming its dtype, if it is unreadable.
   const StoredTensor* find(std::string_view name) const;

@@ -22,27 +22,41 @@ void copy(const ByteSource& source, OutputFile& file) {
   }
 }
 
+uint64_t value_bytes(const RawTensor& tensor) {
+  uint64_t bytes = tensor.bytes->size();
+  for (const uint64_t length : tensor.shape) bytes /= std::max<uint64_t>(length, 1);
+  return bytes;
+}
+
 }  // namespace
 
 void write_safetensors(const std::filesystem::path& path, const StoredTensors& tensors) {
-  // Gaps are forbidden, so wider types go first to keep every value aligned.
-  std::vector<const StoredTensors::value_type*> ordered;
-  for (const auto& entry : tensors) ordered.push_back(&entry);
-  std::ranges::stable_sort(ordered, std::greater(),
-                           [](const auto* entry) { return format_of(entry->second.type).block_bytes; });
-
-  Json header = Json::object();
-  uint64_t offset = 0;
-  for (const auto* entry : ordered) {
-    const auto& [name, tensor] = *entry;
+  RawTensors raw;
+  for (const auto& [name, tensor] : tensors) {
     const std::string dtype = gguf_type_name(static_cast<uint32_t>(tensor.type));
     if (format_of(tensor.type).block_values != 1) {
       fail(ErrorKind::unsupported, "tensor {} has type {}, which safetensors cannot hold", name, dtype);
     }
     const uint64_t bytes = tensor_bytes(tensor.type, tensor.shape, "tensor " + name);
     if (bytes != tensor.bytes->size()) fail(ErrorKind::invalid_input, "tensor {} does not match its shape", name);
-    header[name] = {{"dtype", dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + bytes}}};
-    offset += bytes;
+    raw[name] = {dtype, tensor.shape, tensor.bytes};
+  }
+  write_raw_safetensors(path, raw);
+}
+
+void write_raw_safetensors(const std::filesystem::path& path, const RawTensors& tensors) {
+  // Gaps are forbidden, so wider types go first to keep every value aligned.
+  std::vector<const RawTensors::value_type*> ordered;
+  for (const auto& entry : tensors) ordered.push_back(&entry);
+  std::ranges::stable_sort(ordered, std::greater(), [](const auto* entry) { return value_bytes(entry->second); });
+
+  Json header = Json::object();
+  uint64_t offset = 0;
+  for (const auto* entry : ordered) {
+    const auto& [name, tensor] = *entry;
+    const uint64_t end = offset + tensor.bytes->size();
+    header[name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
   }
   std::string text = header.dump();
   text.resize(round_up(text.size(), sizeof(uint64_t)), ' ');
