@@ -35,9 +35,7 @@ class GgufFile:
         self._at = 8
         tensor_count, key_count = self._unpack("QQ")
         self.metadata = {self._text(): self._encoded_value() for _ in range(key_count)}
-        entries = [
-            (self._text(), self._unpack("Q" * self._unpack("I")[0]), *self._unpack("IQ")) for _ in range(tensor_count)
-        ]
+        entries = [self._tensor_entry() for _ in range(tensor_count)]
         data = self._bytes[self._at + -self._at % ALIGNMENT :]
         ends = [entry[3] for entry in entries[1:]] + [len(data)]
         self.tensors = {
@@ -59,6 +57,11 @@ class GgufFile:
         (length,) = self._unpack("Q")
         self._at += length
         return bytes(self._bytes[self._at - length : self._at]).decode(errors="replace")
+
+    def _tensor_entry(self) -> tuple[str, tuple[int, ...], int, int]:
+        name, dimensions = self._text(), self._unpack("Q" * self._unpack("I")[0])
+        kind, start = self._unpack("IQ")
+        return name, dimensions, kind, start
 
     def _encoded_value(self) -> bytes:
         start = self._at

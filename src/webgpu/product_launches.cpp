@@ -63,8 +63,9 @@ class ProductPlanner {
       const RowsTuning tuning = planner_.tuning.product_rows(shape_of(slab));
       const uint32_t group_quads = tuning.teams * tuning.quads;
       Launch& launch = launch_product(slab, "product_rows", tuning.lanes * tuning.teams,
-                                      {divide_up(slab.quads, group_quads), input.rows / tuning.rows, 1});
-      launch.sum(group_quads + norm.has_value(), tuning.lanes)
+                                      {input.rows / tuning.rows, divide_up(slab.quads, group_quads), 1});
+      launch.use(planner_.tuning.packs(slab.type) ? "rows_int16" : "rows_f32")
+.sum(group_quads + norm.has_value(), tuning.lanes)
           .set({{"ROWS", tuning.rows}, {"LANES", tuning.lanes}, {"QUADS", tuning.quads}, {"DEPTH", tuning.depth}})
           .bind({{"input", input.binding()}});
       supply_norm(planner_, launch, norm, input.width);

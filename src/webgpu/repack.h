@@ -14,7 +14,7 @@ namespace weft::gpu {
 //   load_piece(quad, octet) -> Piece
 //   piece_values(piece, r) -> mat2x4f    row r, before its scale
 //   piece_scales(piece) -> vec4f         one for each row
-//   piece_bytes(piece, r) -> vec2u       for scaled formats, the same values as signed bytes
+//   piece_bytes(piece, r) -> vec2u       for scaled formats, the same values plus BYTE_ZERO, as signed bytes
 struct WeightLayout {
   // Where one row of a matrix goes. Both pointers are to its quad.
   struct RowTarget {

@@ -55,15 +55,22 @@ uint32_t Tuning::value(std::string_view name, uint32_t chosen) const {
   return found == overrides_.end() ? chosen : found->second;
 }
 
+bool Tuning::packs(TensorType type) const {
+  // Apple's GPUs have no packed dot instruction, and emulating one is slower than f32.
+  const bool apple = capabilities_.adapter.find("pple") != std::string::npos;
+  return format_of(type).block_values > 1 && capabilities_.packed_dot && !apple;
+}
+
 RowsTuning Tuning::product_rows(const ProductShape& shape) const {
   RowsTuning tuning{};
   tuning.rows = largest_divisor(shape.rows, value("rows", 4));
-  tuning.quads = value("quads", shape.quads >= 768 ? 2 : 1);
+  // Each input is loaded and encoded once for a thread's quads.
+  tuning.quads = value("quads", shape.quads * shape.rows >= 2048 && shape.rows >= 4 ? 4 : shape.quads >= 512 ? 2 : 1);
   // More lanes give more threads but less work for each to set against adding up.
-  const uint32_t most_lanes = std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads), 32U, 256U);
+  const uint32_t most_lanes = std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 32U, 256U);
   tuning.lanes = value("lanes", divide_up(shape.octets, divide_up(shape.octets, most_lanes)));
   tuning.teams = value("teams", tuning.lanes < 32 ? 96 / tuning.lanes : 1);
-  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.lanes > 64 ? 3 : 2));
+  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2 ? 1 : tuning.lanes > 64 ? 3 : 2));
   return tuning;
 }
 
@@ -72,9 +79,7 @@ Operand Tuning::operand(TensorType type, uint32_t octets) const {
   // by.
   if (format_of(type).block_values == 1 || octets < 32) return Operand::f32;
   if (!capabilities_.matrices.empty()) return Operand::f16;
-  // Apple's GPUs have no packed dot instruction, and emulating one is slower than f32.
-  const bool apple = capabilities_.adapter.find("pple") != std::string::npos;
-  return capabilities_.packed_dot && !apple ? Operand::int8 : Operand::f32;
+  return packs(type) ? Operand::int8 : Operand::f32;
 }
 
 TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) const {
@@ -97,9 +102,10 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
     tuning.matrix = std::ranges::max(capabilities_.matrices, {}, [](MatrixShape m) { return m.m * m.n * m.k; });
     tuning.part_rows = value("subgroup_rows", tuning.tile_rows / 2);
     tuning.part_quads = value("subgroup_quads", tuning.tile_quads / 2);
-    const bool deep =
-        shape.octets % 8 == 0 && tuning.tile_rows < 128 && lines * 9 * 16 <= capabilities_.workgroup_bytes;
-    tuning.step = value("step", deep ? 8 : 4);
+    // With few workgroups, only a long step keeps enough loads in flight.
+    uint32_t step = tuning.tile_rows == 128 ? 4 : tuning.tile_quads > 8 ? 8 : 32;
+    while (shape.octets % step != 0 || lines * (step + 1) * 16 > capabilities_.workgroup_bytes) step /= 2;
+    tuning.step = value("step", step);
     return tuning;
   }
   tuning.part_rows = value("part_rows", shape.rows * shape.quads >= 8 * 32768 && tuning.tile_rows >= 64 ? 8 : 4);

@@ -44,6 +44,8 @@ class Tuning {
 
   const Capabilities& capabilities() const { return capabilities_; }
 
+  // Whether to multiply weights of this type by packed dot products.
+  bool packs(TensorType type) const;
   RowsTuning product_rows(const ProductShape& shape) const;
   Operand operand(TensorType type, uint32_t octets) const;
   TileTuning product_tiles(const ProductShape& shape, Operand operand) const;

@@ -1,5 +1,6 @@
 // The product for a few rows, where reading the weights is the cost. A team of LANES threads shares QUADS quads of
-// weights and strides along them. An RMS norm is folded in: its factor commutes with the product.
+// weights and strides along them. An RMS norm is folded in: its factor commutes with the product. A `rows_`
+// fragment says how inputs are held and multiplies them.
 @import(numbers)
 @import(totals)
 
@@ -13,10 +14,10 @@ const RAGGED = OCTETS % (LANES * DEPTH) != 0u;
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let lane = thread % LANES;
   let team = thread / LANES;
-  let first_quad = group.x * GROUP_QUADS + team * QUADS;
-  let first_row = group.y * ROWS;
+  let first_quad = group.y * GROUP_QUADS + team * QUADS;
+  let first_row = group.x * ROWS;  // workgroups that read the same weights start together
 
-  let emitted_quad = group.x * GROUP_QUADS + thread;
+  let emitted_quad = group.y * GROUP_QUADS + thread;
   let emits = thread < GROUP_QUADS && emitted_quad < SLAB_QUADS;
   var extras: array<Extras, ROWS>;
   if (emits) {
@@ -33,7 +34,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     @unroll(d, DEPTH) {
       let octet = select(start + d * LANES, min(start + d * LANES, OCTETS - 1u), RAGGED);
-      var xs: array<mat2x4f, ROWS>;
       @unroll(i, ROWS) {
         var x = input[(first_row + i) * OCTETS + octet];
         if (RAGGED) { x *= f32(start + d * LANES < OCTETS); }
@@ -41,14 +41,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
           squares[i] = add_dot(add_dot(squares[i], x[0], x[0]), x[1], x[1]);
           x = mat2x4f(x[0] * norm_scale[octet][0], x[1] * norm_scale[octet][1]);
         }
-        xs[i] = x;
-      }
-      @unroll(q, QUADS) {
-        let scales = piece_scales(pieces[d][q]);
-        @unroll(r, 4) {
-          let w = piece_values(pieces[d][q], r);
-          @unroll(i, ROWS) { sums[i][q][r] += scales[r] * add_dot(dot(w[0], xs[i][0]), w[1], xs[i][1]); }
-        }
+        let inputs = encode_inputs(x);
+        @unroll(q, QUADS) { sums[i][q] += piece_scales(pieces[d][q]) * multiply_piece(pieces[d][q], inputs); }
       }
     }
   }

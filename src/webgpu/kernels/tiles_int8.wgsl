@@ -13,7 +13,9 @@ fn load_weight_chunk(quad: u32, chunk: u32) -> WeightChunk {
 }
 
 fn decode_weight_chunk(pieces: WeightChunk, chunk: u32, r: u32) -> vec4u {
-  return vec4u(piece_bytes(pieces[0], r), piece_bytes(pieces[1], r));
+  let bytes = vec4u(piece_bytes(pieces[0], r), piece_bytes(pieces[1], r));
+  if (BYTE_ZERO == 0u) { return bytes; }
+  return (bytes + (128u - BYTE_ZERO) * 0x01010101u) ^ vec4u(0x80808080u);  // subtracts with no borrow between bytes
 }
 
 fn quad_chunks(place: Place, q: u32) -> QuadChunks {

@@ -3,6 +3,7 @@
 
 // A word a row. Byte b holds column b in its low half and column 4 + b in its high half.
 var<storage> weight_codes: array<vec4u>;
+const BYTE_ZERO = 8u;
 struct Piece { codes: vec4u, scales: vec2u }
 
 fn load_piece(quad: u32, octet: u32) -> Piece {
@@ -14,6 +15,5 @@ fn piece_values(piece: Piece, r: u32) -> mat2x4f {
 }
 
 fn piece_bytes(piece: Piece, r: u32) -> vec2u {
-  let nibbles = vec2u(piece.codes[r], piece.codes[r] >> 4u) & vec2u(0x0f0f0f0fu);
-  return (nibbles + 0x78787878u) ^ vec2u(0x80808080u);  // less 8, with no borrow between bytes
+  return vec2u(piece.codes[r], piece.codes[r] >> 4u) & vec2u(0x0f0f0f0fu);
 }

@@ -2,6 +2,7 @@
 @import(weights_scaled)
 
 var<storage> weight_codes: array<vec2u>;
+const BYTE_ZERO = 0u;
 struct Piece { codes: array<vec2u, 4>, scales: vec2u }
 
 fn load_piece(quad: u32, octet: u32) -> Piece {
