@@ -32,7 +32,9 @@ def draw(results: list[dict[str, Any]]) -> str:
     parts = [text(LABEL_WIDTH + i * PANEL_WIDTH, 16, title, "title") for i, title in enumerate(PANELS.values())]
     y = 16
     for shape in SHAPES:
-        rows = [(timings[name], label, colour) for job, label, colour in SERIES if (name := job.format(shape)) in timings]
+        rows = [
+            (timings[name], label, colour) for job, label, colour in SERIES if (name := job.format(shape)) in timings
+        ]
         if not rows:
             continue
         y += ROW_HEIGHT + 8

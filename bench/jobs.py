@@ -6,7 +6,7 @@ from typing import Any
 SHAPES = ["smollm2-135m", "llama-3.2-1b", "nanbeige4.2-3b"]
 
 LENGTHS = {"prompt", "generate", "runs"}
-WEFT = LENGTHS | {"kernels", "tuning", "sampling", "profile", "check"}
+WEFT = LENGTHS | {"kernels", "cache", "tuning", "sampling", "profile", "check"}
 OPTIONS = {
     "weft": WEFT | {"hide", "source"},
     "ort": LENGTHS | {"hide"},
@@ -35,6 +35,7 @@ options:
   kernels=TIER    tuning=name=value,...       sampling=1     temperature, cut-offs and penalties
   profile=1       each kernel's share         source=url     load by HTTP ranges, not from a Blob
   check=160       tokens whose logits are compared with the CPU's; 0 for none
+  cache=q8        the cache's format
 """
 
 
@@ -48,6 +49,7 @@ class Job:
     runs: int = 0  # 0: three, or more if they are quick
     hide: list[str] = field(default_factory=list)
     kernels: str = "auto"
+    cache: str = "f16"
     tuning: str = ""
     sampling: dict[str, float] = field(default_factory=lambda: {"temperature": 0})
     profile: int = 0
@@ -67,7 +69,7 @@ def parse_value(option: str, text: str) -> Any:
             return [HIDDEN_FEATURES[name] for name in text.split("+")]
         case "sampling":
             return SAMPLING if int(text) else {"temperature": 0}
-        case "kernels" | "tuning" | "source":
+        case "kernels" | "cache" | "tuning" | "source":
             return text
         case _:
             return int(text)

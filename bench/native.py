@@ -12,7 +12,8 @@ from model_files import ModelFiles, output_of, read_logits
 
 
 def run_weft(job: Job, files: ModelFiles, timeout_s: float) -> Iterator[tuple[str, Any]]:
-    device = ["--device", "gpu", "--kernels", job.kernels, *(["--tuning", job.tuning] if job.tuning else [])]
+    device = ["--device", "gpu", "--kernels", job.kernels, "--kv-cache", job.cache]
+    device += ["--tuning", job.tuning] if job.tuning else []
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in job.sampling.items()]
     flags += ["-n", str(job.generate), *(["-r", str(job.runs)] if job.runs else []), *["--profile"] * job.profile]
     for length in job.prompt:

@@ -22,6 +22,11 @@ void declare_device(CLI::App& command, LoadOptions& options) {
 void declare_engine(CLI::App& command, LoadOptions& options) {
   declare_device(command, options);
   command.add_option("--context", options.context, "The most tokens to hold (default: the model's limit)");
+  command
+      .add_option_function<std::string>(
+          "--kv-cache", [&](const std::string& text) { options.cache = parse_cache(text); },
+          "How keys and values are kept; q8 takes half the memory")
+      ->option_text("f16|q8");
   command.add_option("--threads", options.threads, "CPU threads (default: one a core)")
       ->check(CLI::Range(0, 1024).description(""));
 }

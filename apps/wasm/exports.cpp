@@ -44,6 +44,7 @@ Task<val> load(val files, val js_options) {
   LoadOptions options{.device = parse_device(js_options["device"].as<std::string>()),
                       .kernels = parse_kernels(js_options["kernels"].as<std::string>()),
                       .context = js_options["context"].as<uint32_t>(),
+                      .cache = parse_cache(js_options["kvCache"].as<std::string>()),
                       .tuning = js_options["tuning"].as<std::string>()};
   options.progress = [js_options](uint64_t loaded_bytes, uint64_t total_bytes) {
     if (!js_options.call<bool>("goesOn", number(loaded_bytes), number(total_bytes))) {

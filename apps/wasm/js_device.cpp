@@ -29,6 +29,7 @@ Capabilities read_capabilities(const val& js) {
           .min_subgroup_size = js["minSubgroupSize"].as<uint32_t>(),
           .max_subgroup_size = js["maxSubgroupSize"].as<uint32_t>(),
           .matrices = std::move(matrices),
+          .compiles_in_background = true,
           .timestamps = js["timestamps"].as<bool>(),
           .binding_bytes = static_cast<uint64_t>(js["bindingBytes"].as<double>()),
           .workgroup_bytes = js["workgroupBytes"].as<uint32_t>(),

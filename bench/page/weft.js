@@ -1,7 +1,7 @@
 import { load } from "/engine/browser.js";
 
 export async function open([file], job) {
-  const model = await load(file, { device: "gpu", kernels: job.kernels, tuning: job.tuning });
+  const model = await load(file, { device: "gpu", kernels: job.kernels, kvCache: job.cache, tuning: job.tuning });
   return {
     async generate(prompt, count) {
       const request = { prompt, max_tokens: count, ignore_eos: true, cache_prompt: false, ...job.sampling };

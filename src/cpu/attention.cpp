@@ -245,6 +245,7 @@ class Attention {
 
 void attend(const AttentionStep& step, KvCache& cache, Workspace& workspace) {
   if (cache.type() == CacheType::f32) return Attention<float>(step, cache).run(workspace);
+  if (cache.type() == CacheType::int8) return Attention<int8_t>(step, cache).run(workspace);
   Attention<int16_t>(step, cache).run(workspace);
 }
 

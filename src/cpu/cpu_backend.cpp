@@ -25,7 +25,9 @@ class CpuBackend final : public Backend {
       : exact_(options.tier == KernelTier::portable),
         vocabulary_(graph.vocabulary()),
         workspace_{.pool = ThreadPool(options.threads)},
-        cache_(graph, exact_ ? CacheType::f32 : CacheType::int16),
+        cache_(graph, options.cache == CacheFormat::q8 ? CacheType::int8
+                      : exact_                         ? CacheType::f32
+                                                       : CacheType::int16),
         executor_(graph, weights_, cache_, workspace_) {}
 
   Task<> load(const Graph& graph, const StoredTensors& tensors, const LoadProgress& progress) {

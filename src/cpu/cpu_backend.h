@@ -11,6 +11,7 @@ namespace weft::cpu {
 struct Options {
   KernelTier tier = KernelTier::fast;  // `portable` is exact f32, the reference; the others use int8 activations
   uint32_t threads = 0;                // 0 for one a core
+  CacheFormat cache = CacheFormat::f16;
   LoadProgress progress;
 };
 

@@ -175,7 +175,7 @@ void Executor::record(std::span<const Step> batch, double seconds, std::vector<K
       bytes += uint64_t{matrix.outputs} * matrix.row_bytes();
       operations += 2 * values * matrix.inputs;
     } else if (const auto* attention = std::get_if<op::Attention>(&step.op)) {
-      const uint64_t position_bytes = 2 * input(step, 1).width * (cache_.type() == CacheType::f32 ? 4 : 2);
+      const uint64_t position_bytes = 2 * input(step, 1).width * static_cast<uint64_t>(cache_.type());
       for (size_t r = 0; r < rows_.size(); ++r) {
         const uint64_t visible = std::min(rows_[r].position, attention->window - 1) + uint64_t{1};  // 0 wraps to "all"
         operations += 4 * visible * step.width;

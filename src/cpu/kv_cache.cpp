@@ -45,7 +45,7 @@ KvCache::Head KvCache::head(SequenceId sequence, const op::Attention& attention,
 
 size_t KvCache::block_bytes(const op::Attention& attention) const {
   const size_t strips = divide_up<size_t>(attention.head_size, kSide);
-  return type_ == CacheType::f32 ? CacheBlock<float>::bytes(strips) : CacheBlock<int16_t>::bytes(strips);
+  return 2 * kSide * (sizeof(float) + strips * kSide * static_cast<size_t>(type_));
 }
 
 }  // namespace weft::cpu

@@ -17,7 +17,7 @@ namespace weft::cpu {
 inline constexpr size_t kSide = 32;
 
 // One head's keys and values for kSide positions, in square strips padded with zeros. Each key and value is stored
-// divided by a scale of its own, which lets int16 hold activations of any size.
+// divided by a scale of its own, which lets integers hold activations of any size.
 template <class T>
 struct CacheBlock {
   using Square = std::array<std::array<T, kSide>, kSide>;
@@ -28,15 +28,14 @@ struct CacheBlock {
         keys(reinterpret_cast<Square*>(value_scales + kSide)),
         values(keys + strips) {}
 
-  static size_t bytes(size_t strips) { return 2 * (kSide * sizeof(float) + strips * sizeof(Square)); }
-
   float* key_scales;
   float* value_scales;
   Square* keys;    // [strip][index in the strip][position]
   Square* values;  // [strip][position][index in the strip]
 };
 
-enum class CacheType : uint8_t { f32, int16 };
+// Each is its size in bytes.
+enum class CacheType : uint8_t { int8 = 1, int16 = 2, f32 = 4 };
 
 // Every sequence's keys and values, in pages that are added as it grows and never move.
 class KvCache {

@@ -33,11 +33,18 @@ Task<std::optional<Tokenizer>> load_tokenizer(const ModelSource& source, const M
   co_return std::nullopt;
 }
 
-Task<std::unique_ptr<Backend>> load_weights(const Processor& processor, const Model& model,
-                                            const LoadOptions& options) {
-  if (processor.gpu) return gpu::load_backend(*processor.gpu, model.graph, model.tensors, options.progress);
-  return cpu::load_backend(model.graph, model.tensors,
-                           {.tier = processor.tier, .threads = options.threads, .progress = options.progress});
+// Replaces a processor that fails its self-check.
+Task<std::unique_ptr<Backend>> load_weights(Processor& processor, const Model& model, const LoadOptions& options) {
+  const gpu::BackendOptions gpu_options{options.cache, options.progress};
+  if (processor.gpu) {
+    auto backend = co_await gpu::load_while_checking(*processor.gpu, model.graph, model.tensors, gpu_options);
+    if (backend) co_return backend;
+    processor = co_await open_processor(options);
+  }
+  if (processor.gpu) co_return co_await gpu::load_backend(*processor.gpu, model.graph, model.tensors, gpu_options);
+  co_return co_await cpu::load_backend(
+      model.graph, model.tensors,
+      {.tier = processor.tier, .threads = options.threads, .cache = options.cache, .progress = options.progress});
 }
 
 #ifdef __EMSCRIPTEN__
@@ -59,10 +66,15 @@ Task<std::pair<First, Second>> both(Task<First> first, Task<Second> second) {
 
 }  // namespace
 
+CacheFormat parse_cache(std::string_view text) {
+  if (text != "f16" && text != "q8") fail(ErrorKind::invalid_input, "the cache must be f16 or q8, not '{}'", text);
+  return text == "q8" ? CacheFormat::q8 : CacheFormat::f16;
+}
+
 Task<Engine> load_engine(ModelSource source, LoadOptions options) {
 #ifdef __EMSCRIPTEN__
   // There is one thread, but waits for the files and for the device can overlap.
-  auto [model, processor] = co_await both(open_source(source, options), open_processor(options));
+  auto [model, processor] = co_await both(open_source(source, options), open_processor(options, false));
   auto [backend, tokenizer] =
       co_await both(load_weights(processor, model, options), load_tokenizer(source, model, options.tokenizer));
 #else
@@ -70,7 +82,7 @@ Task<Engine> load_engine(ModelSource source, LoadOptions options) {
   const Model model = co_await open_source(source, options);
   auto building =
       std::async(std::launch::async, [&] { return load_tokenizer(source, model, options.tokenizer).get(); });
-  const Processor processor = co_await open_processor(options);
+  Processor processor = co_await open_processor(options, false);
   std::unique_ptr<Backend> backend = co_await load_weights(processor, model, options);
   std::optional<Tokenizer> tokenizer = building.get();
 #endif

@@ -11,13 +11,17 @@
 
 namespace weft {
 
+// Takes the name that users give: f16|q8.
+CacheFormat parse_cache(std::string_view text);
+
 struct LoadOptions {
   DeviceChoice device = DeviceChoice::automatic;
   std::optional<KernelTier> kernels;  // by default the best that work
   uint32_t context = 0;               // 0 for all that the model has; the cache only grows as it is used
-  uint32_t threads = 0;               // of the CPU back end; 0 for one a core
-  std::string tuning;                 // of the GPU back end
-  bool tokenizer = true;              // false skips it, when only ids go in and out
+  CacheFormat cache = CacheFormat::f16;
+  uint32_t threads = 0;   // of the CPU back end; 0 for one a core
+  std::string tuning;     // of the GPU back end
+  bool tokenizer = true;  // false skips it, when only ids go in and out
   LoadProgress progress;
 };
 

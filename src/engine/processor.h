@@ -17,6 +17,7 @@ struct Processor {
 };
 
 // Follows the options' `device`, `kernels` and `tuning`, which must outlive the task.
-Task<Processor> open_processor(const LoadOptions& options);
+// Without `check`, a GPU is fit only for `gpu::load_while_checking`.
+Task<Processor> open_processor(const LoadOptions& options, bool check = true);
 
 }  // namespace weft

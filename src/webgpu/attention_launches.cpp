@@ -49,14 +49,15 @@ class AttentionPlanner {
 
   Launch& attend(std::string_view kernel, uint32_t teams, std::array<uint32_t, 3> workgroups) {
     Launch& launch = with_output(planner_.launch("attention", kernel, teams * octets_, workgroups));
-    launch.use("cache_f16")
+    planner_.cache.supply(launch, attention_)
+        .use(planner_.cache.decoder())
         .set({{"KV_HEADS", attention_.kv_heads},
               {"HEAD_OCTETS", octets_},
               {"SCALE", attention_.scale},
               {"WINDOW", attention_.window}})
-        .bind({{"queries", operands_.queries.binding()}, {"cache", planner_.cache.slot(attention_.cache_slot)}});
+        .bind({{"queries", operands_.queries.binding()}});
     launch.cost.bytes = operands_.queries.size_bytes() + operands_.output.size_bytes();
-    launch.cost.key_bytes = uint64_t{attention_.kv_heads} * octets_ * 32;
+    launch.cost.key_bytes = planner_.cache.row_bytes(attention_);
     launch.cost.key_operations = uint64_t{attention_.heads} * octets_ * 32;
     return launch;
   }

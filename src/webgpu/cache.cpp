@@ -14,12 +14,12 @@ constexpr uint64_t kFirstBytes = 32 << 20;  // growing stalls decoding, so start
 
 }  // namespace
 
-Cache::Cache(Device& device, std::span<const Stage> stages) : device_(device) {
+Cache::Cache(Device& device, std::span<const Stage> stages, CacheFormat format) : device_(device), format_(format) {
   for (const Stage& stage : stages) {
     const auto* attend = std::get_if<stage::Attend>(&stage.work);
     if (!attend) continue;
     const op::Attention& attention = attend->attention;
-    const uint32_t bytes = 2 * attention.kv_heads * padded(attention.head_size) * 2;
+    const uint32_t bytes = row_bytes(attention);
     row_bytes_.resize(std::max<size_t>(row_bytes_.size(), attention.cache_slot + 1));
     row_bytes_[attention.cache_slot] = bytes;
     max_capacity_ =
@@ -29,6 +29,16 @@ Cache::Cache(Device& device, std::span<const Stage> stages) : device_(device) {
       std::clamp<uint64_t>(kFirstBytes / std::max<uint64_t>(position_bytes(), 1), kRowStep, 4096);
   capacity_ = std::min(static_cast<uint32_t>(first_rows), max_capacity_);
   for (const uint64_t bytes : row_bytes_) buffers_.emplace_back(device, capacity_ * bytes);
+}
+
+uint32_t Cache::row_bytes(const op::Attention& attention) const {
+  const uint32_t octets = position_octets(attention);
+  return format_ == CacheFormat::q8 ? 8 * (octets + divide_up(octets, 16U)) : 16 * octets;
+}
+
+Launch& Cache::supply(Launch& launch, const op::Attention& attention) const {
+  return launch.set({{"POSITION_OCTETS", position_octets(attention)}, {"POSITION_STRIDE", row_bytes(attention) / 8}})
+      .bind({{"cache", buffers_[attention.cache_slot].whole()}});
 }
 
 uint64_t Cache::position_bytes() const { return std::accumulate(row_bytes_.begin(), row_bytes_.end(), uint64_t{0}); }

@@ -28,6 +28,7 @@ struct Capabilities {
   uint32_t min_subgroup_size = 0;
   uint32_t max_subgroup_size = 0;
   std::vector<MatrixShape> matrices;
+  bool compiles_in_background = false;
   bool timestamps = false;
   uint64_t binding_bytes = uint64_t{128} << 20;  // the smaller of the buffer and storage binding limits
   bool host_memory = false;  // buffers are in ordinary memory, where allocating too much does not fail

@@ -53,14 +53,14 @@ std::vector<Stage> stages_of(const Graph& graph, const StoredTensors& tensors) {
 
 class GpuBackend final : public Backend {
  public:
-  GpuBackend(Gpu gpu, const Graph& graph, const StoredTensors& tensors)
+  GpuBackend(Gpu gpu, const Graph& graph, const StoredTensors& tensors, CacheFormat cache)
       : gpu_(std::move(gpu)),
         device_(*gpu_.device),
         vocabulary_(graph.vocabulary()),
         tuning_(device_.capabilities(), gpu_.tuning),
         stages_(stages_of(graph, tensors)),
         weights_(device_, stages_, tensors_by_id(graph, tensors)),
-        cache_(device_, stages_),
+        cache_(device_, stages_, cache),
         scratch_(device_),
         sampler_(device_, vocabulary_),
         kernels_(device_),
@@ -69,10 +69,14 @@ class GpuBackend final : public Backend {
   ~GpuBackend() override { drop_plans(); }
 
   Task<> load(const LoadProgress& progress) {
-    // Every reply needs the decoding kernels. In a browser they compile while the weights upload.
-    const Row first{.output = true};
-    for (const Launch& launch : launches_for({shape_of({&first, 1}), {.outputs = 1}}).launches)
-      kernels_.dispatch(launch);
+    // The kernels for decoding, and for a long and a short prompt, compile while the weights upload.
+    if (device_.capabilities().compiles_in_background && !device_.capabilities().software) {
+      for (const uint32_t count : {1U, kMaxRows, 64U}) {
+        std::vector<Row> rows(count);
+        rows.back().output = true;
+        for (const Launch& launch : launches_for({shape_of(rows), {.outputs = 1}}).launches) kernels_.dispatch(launch);
+      }
+    }
     co_await weights_.upload(progress);
   }
 
@@ -282,9 +286,9 @@ class GpuBackend final : public Backend {
 }  // namespace
 
 Task<std::unique_ptr<Backend>> load_backend(Gpu gpu, const Graph& graph, const StoredTensors& tensors,
-                                            LoadProgress progress) {
-  auto backend = std::make_unique<GpuBackend>(std::move(gpu), graph, tensors);
-  co_await backend->load(progress);
+                                            BackendOptions options) {
+  auto backend = std::make_unique<GpuBackend>(std::move(gpu), graph, tensors, options.cache);
+  co_await backend->load(options.progress);
   co_return backend;
 }
 

@@ -15,6 +15,7 @@ namespace weft::gpu {
 struct Options {
   std::optional<KernelTier> tier;  // by default the best one that passes the self-check
   bool allow_software = true;
+  bool check = true;   // false leaves the self-check to `load_while_checking`
   std::string tuning;  // "name=value,..." overrides of the table in tuning.h
   std::function<Task<std::unique_ptr<Device>>(KernelTier)> open = open_device;
 };
@@ -30,8 +31,17 @@ struct Gpu {
 // Empty if there is no such adapter. Throws if the tier asked for is not offered or fails its self-check.
 Task<std::optional<Gpu>> open_gpu(Options options);
 
+struct BackendOptions {
+  CacheFormat cache = CacheFormat::f16;
+  LoadProgress progress;
+};
+
 // Streams the weights to the device. `tensors` holds each of the graph's weights, in its declared shape.
 Task<std::unique_ptr<Backend>> load_backend(Gpu gpu, const Graph& graph, const StoredTensors& tensors,
-                                            LoadProgress progress);
+                                            BackendOptions options);
+
+// The same for an unchecked device, which checks itself during the upload. Returns null if it fails.
+Task<std::unique_ptr<Backend>> load_while_checking(Gpu gpu, const Graph& graph, const StoredTensors& tensors,
+                                                   BackendOptions options);
 
 }  // namespace weft::gpu

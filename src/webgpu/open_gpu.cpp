@@ -78,6 +78,14 @@ Task<> self_check(Gpu gpu) {
   }
 }
 
+Task<> note_failure(Task<> check, bool& failed) {
+  try {
+    co_await check;
+  } catch (const Error&) {
+    failed = true;
+  }
+}
+
 }  // namespace
 
 Task<std::optional<Gpu>> open_gpu(Options options) {
@@ -92,7 +100,7 @@ Task<std::optional<Gpu>> open_gpu(Options options) {
     }
     const Gpu gpu{device, tier, options.tuning, dropped};
     try {
-      co_await self_check(gpu);
+      if (options.check) co_await self_check(gpu);
       co_return gpu;
     } catch (const Error& error) {
       dropped.push_back(std::format("the {} kernels failed their self-check on {}: {}", name(tier),
@@ -100,6 +108,27 @@ Task<std::optional<Gpu>> open_gpu(Options options) {
       if (options.tier || tier == KernelTier::portable) throw Error(ErrorKind::device, dropped.back());
     }
   }
+}
+
+Task<std::unique_ptr<Backend>> load_while_checking(Gpu gpu, const Graph& graph, const StoredTensors& tensors,
+                                                   BackendOptions options) {
+  bool failed = false;
+  Task<> check = note_failure(self_check(gpu), failed);
+  options.progress = [&failed, report = options.progress](uint64_t loaded_bytes, uint64_t total_bytes) {
+    if (failed) fail(ErrorKind::aborted, "the self-check failed");
+    if (report) report(loaded_bytes, total_bytes);
+  };
+  std::unique_ptr<Backend> backend;
+  std::exception_ptr error;
+  try {
+    backend = co_await load_backend(gpu, graph, tensors, options);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await check;
+  if (failed) co_return nullptr;
+  if (error) std::rethrow_exception(error);
+  co_return backend;
 }
 
 }  // namespace weft::gpu

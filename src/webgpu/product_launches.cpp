@@ -51,6 +51,19 @@ class ProductPlanner {
   ProductPlanner(Planner& planner, const stage::Product& product, const ProductOperands& operands)
       : planner_(planner), product_(product), operands_(operands), matrix_(planner.weights.matrix(product.matrix)) {}
 
+  void plan() {
+    const uint32_t rows = operands_.input.rows;
+    // A block of q8 spans threads and workgroups of the product, so a second kernel rounds it.
+    if (product_.heads && planner_.cache.format() == CacheFormat::q8) {
+      staged_ = planner_.scratch.lease(rows, position_octets(*product_.heads) * 16);
+    }
+    rows <= kMaxFewRows ? plan_few_rows() : plan_many_rows();
+    if (staged_) store_staged(*product_.heads);
+  }
+
+ private:
+  using Workgroups = std::array<uint32_t, 3>;
+
   void plan_few_rows() {
     Activation input = operands_.input;
     std::optional<op::Norm> norm = product_.norm;
@@ -65,7 +78,7 @@ class ProductPlanner {
       Launch& launch = launch_product(slab, "product_rows", tuning.lanes * tuning.teams,
                                       {input.rows / tuning.rows, divide_up(slab.quads, group_quads), 1});
       launch.use(planner_.tuning.packs(slab.type) ? "rows_int16" : "rows_f32")
-.sum(group_quads + norm.has_value(), tuning.lanes)
+          .sum(group_quads + norm.has_value(), tuning.lanes)
           .set({{"ROWS", tuning.rows}, {"LANES", tuning.lanes}, {"QUADS", tuning.quads}, {"DEPTH", tuning.depth}})
           .bind({{"input", input.binding()}});
       supply_norm(planner_, launch, norm, input.width);
@@ -90,8 +103,14 @@ class ProductPlanner {
     }
   }
 
- private:
-  using Workgroups = std::array<uint32_t, 3>;
+  void store_staged(const op::Attention& heads) {
+    constexpr uint32_t kThreads = 64;
+    const uint32_t rows = operands_.input.rows;
+    const uint32_t octets = position_octets(heads);
+    Launch& launch =
+        planner_.launch("cache store", "cache_q8_store", kThreads, {divide_up(octets / 4, kThreads), rows, 1});
+    planner_.cache.supply(launch, heads).bind({{"staged", staged_->whole()}}).cost.bytes = uint64_t{rows} * octets * 24;
+  }
 
   ProductShape shape_of(const Slab& slab) const { return {operands_.input.rows, slab.quads, slab.octets}; }
 
@@ -149,13 +168,16 @@ class ProductPlanner {
     if (const auto& heads = product_.heads) {
       const uint32_t head_quads = padded(heads->head_size) / 4;
       if (product_.rope) launch.bind({{"rope_turns", planner_.weights.rope_turns(*product_.rope)}});
+      if (staged_)
+        launch.bind({{"cache", staged_->whole()}});
+      else
+        planner_.cache.supply(launch, *heads);
       return launch.use("emit_heads")
           .set({{"ROPE", product_.rope.has_value()},
-                {"STAGED", false},
+                {"STAGED", staged_ != nullptr},
                 {"HEAD_QUADS", head_quads},
                 {"QUERY_QUADS", heads->heads * head_quads},
-                {"KEY_QUADS", heads->kv_heads * head_quads}})
-          .bind({{"cache", planner_.cache.slot(heads->cache_slot)}});
+                {"KEY_QUADS", heads->kv_heads * head_quads}});
     }
     return launch.use("emit_rows")
         .set({{"SILU", product_.activation == op::Activation::silu},
@@ -172,7 +194,7 @@ class ProductPlanner {
   const stage::Product& product_;
   const ProductOperands& operands_;
   const Matrix& matrix_;
-  Scratch::Lease operand_, operand_scales_;
+  Scratch::Lease operand_, operand_scales_, staged_;
   Bindings prepared_;
 };
 
@@ -183,8 +205,7 @@ void plan_normalize(Planner& planner, const op::Norm& norm, const Activation& in
 }
 
 void plan_product(Planner& planner, const stage::Product& product, const ProductOperands& operands) {
-  ProductPlanner products(planner, product, operands);
-  operands.input.rows <= kMaxFewRows ? products.plan_few_rows() : products.plan_many_rows();
+  ProductPlanner(planner, product, operands).plan();
 }
 
 }  // namespace weft::gpu

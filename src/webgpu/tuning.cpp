@@ -67,10 +67,13 @@ RowsTuning Tuning::product_rows(const ProductShape& shape) const {
   // Each input is loaded and encoded once for a thread's quads.
   tuning.quads = value("quads", shape.quads * shape.rows >= 2048 && shape.rows >= 4 ? 4 : shape.quads >= 512 ? 2 : 1);
   // More lanes give more threads but less work for each to set against adding up.
-  const uint32_t most_lanes = std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 32U, 256U);
+  const uint32_t most_lanes =
+      std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 32U, 256U);
   tuning.lanes = value("lanes", divide_up(shape.octets, divide_up(shape.octets, most_lanes)));
   tuning.teams = value("teams", tuning.lanes < 32 ? 96 / tuning.lanes : 1);
-  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2 ? 1 : tuning.lanes > 64 ? 3 : 2));
+  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2    ? 1
+                                                                                       : tuning.lanes > 64 ? 3
+                                                                                                           : 2));
   return tuning;
 }
 

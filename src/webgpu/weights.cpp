@@ -119,15 +119,21 @@ Task<> Weights::upload(const LoadProgress& progress) {
           slab.size_bytes - slab.scales_offset_bytes + layout_of(slab.type).code_bytes(slab.quads, slab.octets);
     }
   }
-  for (const auto& [id, buffer] : vectors_) {
-    const std::vector<float> values = co_await read_floats(tensors_[id]);
-    buffer.write(0, std::span(values));
-  }
+  // In the order of their ids, which is close to the file's, so that reading ahead is not wasted.
+  auto vector = vectors_.begin();
   for (const auto& [fused, matrix] : matrices_) {
+    for (; vector != vectors_.end() && vector->first < fused.parts[0].matrix; ++vector)
+      co_await upload_vector(vector->first);
     if (matrix.bias.size_bytes()) co_await upload_bias(fused, matrix.bias);
     for (const Slab& slab : matrix.slabs) co_await upload_slab(fused, slab, upload);
   }
+  for (; vector != vectors_.end(); ++vector) co_await upload_vector(vector->first);
   tensors_.clear();
+}
+
+Task<> Weights::upload_vector(WeightId id) {
+  const std::vector<float> values = co_await read_floats(tensors_[id]);
+  vectors_.at(id).write(0, std::span(values));
 }
 
 Task<> Weights::upload_bias(const FusedMatrix& fused, const Buffer& bias) {

@@ -51,6 +51,7 @@ class Weights {
   void add(const FusedMatrix& fused);
   void add(const op::Norm& norm);
   void add(const op::Rope& rope);
+  Task<> upload_vector(WeightId id);
   Task<> upload_bias(const FusedMatrix& fused, const Buffer& bias);
   Task<> upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& upload);
 

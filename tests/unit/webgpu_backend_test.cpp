@@ -54,6 +54,23 @@ TEST(GpuBackend, MatchesTheReferenceWithInt8Tiles) {
   expect_steps({llama({288, 4, 2, 64, 256}), TensorType::q4_0}, gpu_of(KernelTier::fast), {70, 1}, kInt8Error);
 }
 
+// Software adapters get small kernels. These are the sizes that a large GPU is given.
+TEST(GpuBackend, MatchesTheReferenceWithLargeKernels) {
+  const Scope scope;
+  scope.linear("matrix", scope.rms_norm("norm", scope.embed("exact", kTokens, 800), 1e-5F), kTokens);
+  const std::string tuning = "rows=4,quads=4,lanes=24,depth=2,tile_rows=64,tile_quads=16,part_rows=8,part_quads=2";
+  expect_steps({scope, TensorType::q4_0}, gpu_of(KernelTier::fast, tuning), {64, 7}, kInt8Error);
+  expect_steps({scope, TensorType::q4_0}, gpu_of(KernelTier::portable, tuning), {64}, kCacheError);
+}
+
+TEST(GpuBackend, DecodesAlmostExactlyWithPackedDots) {
+  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
+    const Scope scope;
+    scope.linear("matrix", scope.embed("exact", kTokens, 96), kTokens);
+    expect_steps({scope, type}, gpu_of(KernelTier::fast), {2}, 2e-4);
+  }
+}
+
 TEST(GpuBackend, AttendsPastAWindowAndAcrossSplits) {
   const TestModel model(llama({32, 6, 2, 80, 32, 150}), TensorType::f32);
   const Gpu gpu = gpu_of(KernelTier::portable, "splits=4,group_heads=3,attention_teams=4,attention_depth=2");
@@ -109,6 +126,20 @@ TEST(GpuBackend, KeepsSequencesApartWhileTheCacheGrows) {
   step({{0, 3, 1}, {1, 1, 1}, {5, 100, 1}});
 }
 
+TEST(GpuBackend, HalvesTheCacheWithQ8) {
+  const TestModel model(llama({32, 3, 3, 24, 32}), TensorType::f32);
+  const Gpu gpu = gpu_of(KernelTier::portable);
+  const auto small = load_backend(gpu, model.graph, model.tensors, {.cache = CacheFormat::q8}).get();
+  EXPECT_LT(small->memory_bytes(), load(model, gpu)->memory_bytes() * 0.6);
+  const auto small_on_cpu = cpu::load_backend(model.graph, model.tensors, {.cache = CacheFormat::q8}).get();
+  const auto reference = model.load(KernelTier::portable);
+  for (const std::vector<Row>& rows : {rows_of(1, 0, 20), rows_of(1, 20, 1)}) {
+    const std::vector<float> expected = reference->logits(rows).get();
+    EXPECT_LT(relative_error(small->logits(rows).get(), expected), kInt8Error);
+    EXPECT_LT(relative_error(small_on_cpu->logits(rows).get(), expected), kInt8Error);
+  }
+}
+
 TEST(GpuBackend, SurvivesAnOutlierThatTheWeightsIgnore) {
   const Gpu gpu = gpu_of(KernelTier::fast);
   const Scope scope;
@@ -117,18 +148,20 @@ TEST(GpuBackend, SurvivesAnOutlierThatTheWeightsIgnore) {
     const TestModel model(scope, TensorType::q8_0, [&](const std::string& name, size_t column, float value) {
       return column != 70 ? value : name.starts_with("exact") ? value * factor : value / factor;
     });
-    expect_steps(model, gpu, {32}, kInt8Error);
+    expect_steps(model, gpu, {32, 1}, kInt8Error);
   }
 }
 
 TEST(GpuBackend, ReportsValuesThatTheCacheCannotHold) {
-  const TestModel model(llama({32, 2, 1, 16, 32}), TensorType::f32, [](const std::string& name, size_t, float value) {
+  const TestModel model(llama({32, 2, 1, 16, 32}), TensorType::q8_0, [](const std::string& name, size_t, float value) {
     return name == "v.weight" ? value * 1e6F : value;
   });
-  const auto backend = load(model, gpu_of(KernelTier::portable));
-  EXPECT_EQ(error_of([&] { backend->logits(rows_of(0, 0, 1)).get(); }), ErrorKind::numeric);
-  backend->submit(rows_of(0, 0, 1)).get();
-  EXPECT_EQ(error_of([&] { receive(*backend); }), ErrorKind::numeric);
+  for (const CacheFormat cache : {CacheFormat::f16, CacheFormat::q8}) {
+    const auto backend = load_backend(gpu_of(KernelTier::fast), model.graph, model.tensors, {.cache = cache}).get();
+    EXPECT_EQ(error_of([&] { backend->logits(rows_of(0, 0, 1)).get(); }), ErrorKind::numeric);
+    backend->submit(rows_of(0, 0, 1)).get();
+    EXPECT_EQ(error_of([&] { receive(*backend); }), ErrorKind::numeric);
+  }
 }
 
 TEST(GpuBackend, RefusesACacheBeyondTheLargestBufferAndCarriesOn) {

@@ -21,6 +21,7 @@ interface EngineOptions {
   device: string;
   kernels: string;
   context: number;
+  kvCache: string;
   tuning: string;
   /** Reports progress. False stops the load. */
   goesOn(loadedBytes: number, totalBytes: number): boolean;

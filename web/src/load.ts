@@ -26,6 +26,7 @@ export async function loadOn(platform: Platform, source: ModelSource, options: L
     device: toText(options.device ?? "auto", "device"),
     kernels: toText(options.kernels ?? "auto", "kernels"),
     context: toCount(options.context ?? 0, "context"),
+    kvCache: toText(options.kvCache ?? "f16", "kvCache"),
     tuning: toText(options.tuning ?? "", "tuning"),
   };
   throwIfAborted(options.signal);

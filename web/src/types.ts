@@ -12,6 +12,8 @@ export interface LoadOptions {
   device?: "auto" | "gpu" | "cpu";
   /** `auto` takes the best tier that passes a self-check. */
   kernels?: "auto" | KernelTier;
+  /** How keys and values are kept. `q8` takes about half the memory, and rounds them to 8 bits. */
+  kvCache?: "f16" | "q8";
   /** The WebGPU entry point. By default `navigator.gpu`, or Dawn in Node. */
   gpu?: GPU;
   /** For hub names. In Node these default to HF_ENDPOINT and HF_TOKEN. */
