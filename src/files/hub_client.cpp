@@ -1,10 +1,8 @@
 #include "files/hub_client.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
@@ -14,6 +12,7 @@
 #include "base/error.h"
 #include "base/file_descriptor.h"
 #include "base/mapped_file.h"
+#include "files/digest.h"
 
 namespace weft {
 namespace {
@@ -40,20 +39,9 @@ class Backoff {
 // SHA-256 of the contents, or for a 40-digit digest git's SHA-1 of the blob.
 bool matches_digest(const fs::path& path, const std::string& digest) {
   const auto file = map_file(path);
-  const bool is_git_blob = digest.size() == 40;
-  const std::string prefix = is_git_blob ? "blob " + std::to_string(file->size()) + '\0' : "";
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
-  unsigned size = 0;
-  if (EVP_DigestInit_ex(hash.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr) != 1 ||
-      EVP_DigestUpdate(hash.get(), prefix.data(), prefix.size()) != 1 ||
-      EVP_DigestUpdate(hash.get(), file->mapped().data(), file->size()) != 1 ||
-      EVP_DigestFinal_ex(hash.get(), bytes.data(), &size) != 1) {
-    fail(ErrorKind::io, "OpenSSL could not hash {}", path.string());
-  }
-  std::string hex;
-  for (const unsigned byte : std::span(bytes).first(size)) hex += format_message("{:02x}", std::make_format_args(byte));
-  return hex == digest;
+  if (digest.size() != 40) return sha256(file->mapped()) == digest;
+  const std::string prefix = "blob " + std::to_string(file->size()) + '\0';
+  return Digest(Digest::Algorithm::sha1).add(prefix).add(file->mapped()).hex() == digest;
 }
 
 // The start of a file, kept on disk between attempts and between runs.

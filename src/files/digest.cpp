@@ -1,0 +1,36 @@
+#include "files/digest.h"
+
+#include <openssl/evp.h>
+
+#include <array>
+
+#include "base/formatted.h"
+
+namespace weft {
+namespace {
+
+void check(int status) {
+  if (status != 1) fail(ErrorKind::io, "OpenSSL could not compute a hash");
+}
+
+}  // namespace
+
+Digest::Digest(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  check(EVP_DigestInit_ex(context_.get(), algorithm == Algorithm::sha1 ? EVP_sha1() : EVP_sha256(), nullptr));
+}
+
+Digest& Digest::add(std::span<const std::byte> bytes) {
+  check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+  return *this;
+}
+
+std::string Digest::hex() {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
+  unsigned size = 0;
+  check(EVP_DigestFinal_ex(context_.get(), bytes.data(), &size));
+  std::string digits;
+  for (const unsigned byte : std::span(bytes).first(size)) digits += formatted("{:02x}", byte);
+  return digits;
+}
+
+}  // namespace weft
