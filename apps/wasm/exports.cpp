@@ -78,8 +78,8 @@ Task<val> detokenize(Engine engine, val ids) {
   co_return to_js(decode(engine.tokenizer(), to_tokens(ids), {.show_control = true}));
 }
 
-Task<val> logits(Engine engine, val ids, uint32_t step) {
-  co_return typed_array(co_await engine.logits(to_tokens(ids), step));
+Task<val> logits(Engine engine, val ids, uint32_t step, uint32_t from) {
+  co_return typed_array(co_await engine.logits(to_tokens(ids), step, from));
 }
 
 Task<val> profile(Engine engine, uint32_t prompt_tokens, uint32_t generated_tokens) {

@@ -28,7 +28,9 @@ class CpuBackend final : public Backend {
         cache_(graph, options.cache == CacheFormat::q8 ? CacheType::int8
                       : exact_                         ? CacheType::f32
                                                        : CacheType::int16),
-        executor_(graph, weights_, cache_, workspace_) {}
+        executor_(graph, weights_, cache_, workspace_) {
+    executor_.observe(options.observer);
+  }
 
   Task<> load(const Graph& graph, const StoredTensors& tensors, const LoadProgress& progress) {
     return weights_.load({graph, tensors, !exact_, progress}, workspace_.pool);

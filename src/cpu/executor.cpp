@@ -40,6 +40,9 @@ void Executor::run(std::span<const Row> rows, float* logits, std::vector<KernelT
     const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point();
     std::visit([&](const auto& op) { run(op, step); }, step.op);
     if (times != nullptr) record(batch, std::chrono::duration<double>(Clock::now() - start).count(), *times);
+    for (const Step& done : batch) {
+      if (observer_ && done.node) observer_(*done.node, {result(done).data, result(done).size()});
+    }
   }
 }
 

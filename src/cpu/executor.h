@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/cpu_backend.h"
 #include "cpu/int8_product.h"
 #include "cpu/kv_cache.h"
 #include "cpu/plan.h"
@@ -22,6 +23,8 @@ class Executor {
   // Runs at most kChunkRows rows, for which the cache has room, and writes the output rows' logits. Each kernel's share
   // is added to `times` if that is given.
   void run(std::span<const Row> rows, float* logits, std::vector<KernelTime>* times);
+
+  void observe(Observer observer) { observer_ = std::move(observer); }
 
   uint64_t scratch_bytes() const;
 
@@ -59,6 +62,7 @@ class Executor {
   std::vector<Buffer> buffers_;
   std::vector<Rotations> rotations_;
   std::vector<Product> products_;
+  Observer observer_;
 
   std::span<const Row> rows_;
   size_t output_rows_ = 0;

@@ -51,7 +51,7 @@ class Scheduler {
  private:
   void schedule(NodeId id) {
     if (step_of_[id]) return;
-    Step step{nodes_[id], !all_rows_[id], 0};
+    Step step{nodes_[id], !all_rows_[id], 0, id};
     for (NodeId& input : step.inputs) input = step.outputs_only ? step_with_output_rows(input) : step_of(input);
     // The rows were dropped earlier than the graph asked.
     step_of_[id] = is<op::SelectOutputs>(step) ? step.inputs[0] : append(std::move(step));

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
 
 namespace weft::cpu {
 
-struct Step : Node {  // its inputs number steps
-  bool outputs_only;  // it has just the rows whose logits are wanted
-  uint32_t buffer;    // the scratch buffer that holds its result
+struct Step : Node {           // its inputs number steps
+  bool outputs_only;           // it has just the rows whose logits are wanted
+  uint32_t buffer;             // the scratch buffer that holds its result
+  std::optional<NodeId> node;  // the graph's; empty for a step that only drops rows
 };
 
 // A graph in the order it is run. Products of the same input are adjacent, rows without logits are dropped as soon as

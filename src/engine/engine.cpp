@@ -105,20 +105,25 @@ Generation Engine::generate(Request request) const {
 
 // The coroutines below copy what they need before they suspend, since this handle may be dropped meanwhile.
 
-Task<std::vector<float>> Engine::logits(std::vector<Token> tokens, uint32_t step) const {
+Task<std::vector<float>> Engine::logits(std::vector<Token> tokens, uint32_t step, uint32_t from) const {
   check_tokens(tokens, info_);
+  if (from >= tokens.size())
+    fail(ErrorKind::invalid_input, "from is {}, past the last of {} tokens", from, tokens.size());
   std::vector<float> all;
   if (tokens.size() > all.max_size() / info_.vocabulary) {
     fail(ErrorKind::out_of_memory, "the logits of {} tokens do not fit in memory", tokens.size());
   }
-  all.reserve(tokens.size() * info_.vocabulary);
+  all.reserve((tokens.size() - from) * info_.vocabulary);
+  const bool context_apart = step > 0;
   if (step == 0) step = kLogitsRows;
   const auto scheduler = scheduler_;
   co_await scheduler->lend(1, [&](Backend& backend, std::span<const SequenceId> sequences) -> Task<> {
     std::vector<Row> rows;
     for (uint32_t position = 0; position < tokens.size(); ++position) {
-      rows.push_back({tokens[position], sequences[0], position, true});
-      if (rows.size() < step && position + 1 < tokens.size()) continue;
+      rows.push_back({tokens[position], sequences[0], position, position >= from});
+      const uint32_t fed = position + 1;
+      const bool ends_step = fed > from ? (fed - from) % step == 0 : fed == from && context_apart;
+      if (!ends_step && fed < tokens.size()) continue;
       const std::vector<float> part = co_await backend.logits(rows);
       all.insert(all.end(), part.begin(), part.end());
       rows.clear();

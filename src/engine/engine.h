@@ -49,8 +49,9 @@ class Engine {
   // Checks the request and queues it.
   Generation generate(Request request) const;
 
-  // [tokens, vocabulary], computed `step` tokens at a time; 0 lets the engine choose.
-  Task<std::vector<float>> logits(std::vector<Token> tokens, uint32_t step = 0) const;
+  // [tokens - from, vocabulary], computed `step` tokens at a time; 0 lets the engine choose. The tokens before `from`
+  // are only context, and are fed at once.
+  Task<std::vector<float>> logits(std::vector<Token> tokens, uint32_t step = 0, uint32_t from = 0) const;
 
   // Each kernel's share of a step of `rows` tokens that follows `depth` cached ones, in each of `sequences`.
   struct Step {

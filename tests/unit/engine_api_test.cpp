@@ -53,6 +53,18 @@ TEST_F(EngineApi, LogitsAreFedInStepsAndLeaveARunningRequestAlone) {
   EXPECT_EQ(generated, device.continuation({9}, 10));
 }
 
+TEST_F(EngineApi, ContextIsFedAtOnceAndGivesNoLogits) {
+  const std::vector<Token> tokens = {1, 2, 3, 4, 5, 6, 7};
+  const std::vector<float> all = engine.logits(tokens).get();
+  const std::span last_two = std::span(all).last(2 * FakeDevice::kVocabulary);
+  device.steps.clear();
+  EXPECT_THAT(engine.logits(tokens, 1, 5).get(), testing::ElementsAreArray(last_two));
+  EXPECT_THAT(engine.logits(tokens, 0, 5).get(), testing::ElementsAreArray(last_two));
+  using testing::SizeIs;
+  EXPECT_THAT(device.steps, testing::ElementsAre(SizeIs(5), SizeIs(1), SizeIs(1), SizeIs(7)));
+  EXPECT_THROW(engine.logits(tokens, 1, 7).get(), Error);
+}
+
 TEST_F(EngineApi, BenchRecomputesThePromptButNotTheDepth) {
   const Json report =
       bench(engine, {.prompt_tokens = 8, .generated_tokens = 4, .depth = 20, .streams = 2, .repetitions = 3}).get();

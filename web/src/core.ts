@@ -32,7 +32,7 @@ export interface Engine {
   memoryBytes(): number;
   tokenize(text: string, addBos: boolean): Promise<Uint32Array>;
   detokenize(tokens: Uint32Array): Promise<string>;
-  logits(tokens: Uint32Array, step: number): Promise<Float32Array>;
+  logits(tokens: Uint32Array, step: number, from: number): Promise<Float32Array>;
   profile(promptTokens: number, generatedTokens: number): Promise<object>;
   complete(isChat: boolean, request: string): Promise<Completion>;
   close(): Promise<void>;

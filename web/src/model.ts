@@ -41,10 +41,13 @@ export class Model {
     return this.#use((engine) => engine.detokenize(ids));
   }
 
-  /** A row of `info.vocabulary` logits for each token, computed `step` tokens at a time if that is given. */
-  async logits(tokens: api.Tokens, { step = 0 } = {}): Promise<Float32Array> {
-    const [ids, rows] = [toTokens(tokens), toCount(step, "step")];
-    return this.#use((engine) => engine.logits(ids, rows));
+  /**
+   * A row of `info.vocabulary` logits for each token from index `from` on, computed `step` tokens at a time if that is
+   * given. Earlier tokens are only context.
+   */
+  async logits(tokens: api.Tokens, { step = 0, from = 0 } = {}): Promise<Float32Array> {
+    const [ids, rows, first] = [toTokens(tokens), toCount(step, "step"), toCount(from, "from")];
+    return this.#use((engine) => engine.logits(ids, rows, first));
   }
 
   /** @internal What `weft bench --profile --json` reports. */
