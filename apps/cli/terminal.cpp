@@ -18,18 +18,20 @@ namespace {
 
 class ProgressBar {
  public:
-  explicit ProgressBar(const std::string& label)
-      : bar_(indicators::option::PrefixText(printable(label) + " "), indicators::option::BarWidth(24),
+  ProgressBar(const std::string& label, std::string unit)
+      : unit_(std::move(unit)),
+        bar_(indicators::option::PrefixText(printable(label) + " "), indicators::option::BarWidth(24),
              indicators::option::Stream(std::cerr)) {}
   ~ProgressBar() { erase(); }
 
-  void update(uint64_t done_bytes, uint64_t total_bytes) {
-    if (done_bytes >= total_bytes) return erase();
+  void update(uint64_t done, uint64_t total) {
+    if (done >= total) return erase();
     const auto now = std::chrono::steady_clock::now();
     if (now < next_draw_) return;
     next_draw_ = now + std::chrono::milliseconds(100);
-    bar_.set_option(indicators::option::PostfixText(format_bytes(done_bytes) + " / " + format_bytes(total_bytes)));
-    bar_.set_progress(100 * done_bytes / total_bytes);
+    bar_.set_option(indicators::option::PostfixText(unit_.empty() ? format_bytes(done) + " / " + format_bytes(total)
+                                                                  : std::format("{} / {} {}", done, total, unit_)));
+    bar_.set_progress(100 * done / total);
     drawn_ = true;
   }
 
@@ -38,6 +40,7 @@ class ProgressBar {
     if (std::exchange(drawn_, false)) std::cerr << "\r\x1b[K" << std::flush;
   }
 
+  std::string unit_;
   indicators::ProgressBar bar_;
   std::chrono::steady_clock::time_point next_draw_;
   bool drawn_ = false;
@@ -73,9 +76,9 @@ void warn(std::string_view message) {
   std::cerr << "weft: " << line << '\n';
 }
 
-std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label) {
+std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label, const std::string& unit) {
   if (!is_terminal(stderr)) return [](uint64_t, uint64_t) {};
-  return std::bind_front(&ProgressBar::update, std::make_shared<ProgressBar>(label));
+  return std::bind_front(&ProgressBar::update, std::make_shared<ProgressBar>(label, unit));
 }
 
 std::string format_bytes(uint64_t bytes) {

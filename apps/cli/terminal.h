@@ -19,8 +19,9 @@ void print(std::string_view text, std::FILE* stream = stdout);
 // Writes one line to stderr, after the program's name.
 void warn(std::string_view message);
 
-// Takes bytes done and bytes in all. Draws on stderr if that is a terminal, and erases itself when done or dropped.
-std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label);
+// Takes how much is done and how much there is in all, in bytes unless a unit is named. Draws on stderr if that is a
+// terminal, and erases itself when done or dropped.
+std::function<void(uint64_t, uint64_t)> progress_bar(const std::string& label, const std::string& unit = {});
 
 // Such as "1.2 GB".
 std::string format_bytes(uint64_t bytes);

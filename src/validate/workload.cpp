@@ -1,0 +1,136 @@
+#include "validate/workload.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/ascii.h"
+#include "base/formatted.h"
+#include "files/digest.h"
+#include "text/utf8.h"
+
+namespace weft::validate {
+namespace {
+
+constexpr size_t kMostPrompts = 10'000;
+
+std::vector<Token> encode_message(const Tokenizer& tokenizer, std::string_view line) {
+  if (find_invalid_utf8(line) != std::string_view::npos) fail(ErrorKind::invalid_input, "it is not valid UTF-8");
+  if (!tokenizer.has_chat_template()) return tokenizer.encode(line, {.add_bos = true});
+  return tokenizer.encode_chat({{"messages", Json::array({{{"role", "user"}, {"content", line}}})}});
+}
+
+std::vector<Token> encode_json(const Tokenizer& tokenizer, std::string_view line) {
+  Json chat = parse_json(line, "it", ErrorKind::invalid_input);
+  if (chat.contains("prompt") && chat["prompt"].is_string() && !chat.contains("messages")) {
+    return tokenizer.encode(chat["prompt"].get_ref<const std::string&>(), {.add_bos = true});
+  }
+  if (chat.is_array()) chat = Json{{"messages", chat}};
+  const auto is_message = [](const Json& message) { return message.contains("role") && message.contains("content"); };
+  if (!chat.contains("messages") || !chat["messages"].is_array() || chat["messages"].empty() ||
+      !std::all_of(chat["messages"].begin(), chat["messages"].end(), is_message)) {
+    fail(ErrorKind::invalid_input, R"(it must be a list of messages with a role and content, {{"messages": [...]}} )"
+                                   R"(or {{"prompt": "..."}})");
+  }
+  return tokenizer.encode_chat(chat);
+}
+
+bool looks_like_json(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('[')) text = trim(text.substr(1));
+  return text.starts_with('{') && trim(text.substr(1)).starts_with('"');
+}
+
+// The first `count` tokens. Only about that much text is encoded, with a margin for the word that the cut splits.
+std::vector<Token> encode_start(const Tokenizer& tokenizer, std::string_view text, uint64_t count) {
+  constexpr size_t kMarginTokens = 256;
+  for (size_t bytes = 8 * (count + kMarginTokens);; bytes *= 2) {
+    while (bytes < text.size() && is_continuation_byte(text[bytes])) ++bytes;
+    std::vector<Token> tokens = tokenizer.encode(text.substr(0, bytes), {.add_bos = true, .parse_control = false});
+    if (bytes < text.size() && tokens.size() < count + kMarginTokens) continue;
+    tokens.resize(std::min<size_t>(tokens.size(), count));
+    return tokens;
+  }
+}
+
+}  // namespace
+
+std::string_view name(Phase phase) { return ByPhase<std::string_view>{"firstToken", "prefill", "decode"}[phase]; }
+
+std::string Request::name() const { return formatted("{}.{}.{:.16}", validate::name(phase), from, sha256(tokens)); }
+
+Json Request::json() const {
+  return {{"name", name()}, {"tokens", std::vector(tokens.begin(), tokens.end())}, {"from", from}, {"step", step()}};
+}
+
+std::vector<Request> Workload::requests(const Passage& passage) const {
+  if (!passage.next) return {{Phase::first_token, passage.tokens, passage.from}};
+  std::vector<Request> list = {{Phase::prefill, passage.tokens, passage.from}};
+  if (const size_t decoded = std::min<size_t>(decode_tokens, passage.rows()); decoded > 0) {
+    list.push_back({Phase::decode, passage.tokens, static_cast<uint32_t>(passage.tokens.size() - decoded)});
+  }
+  return list;
+}
+
+std::vector<Request> Workload::requests() const {
+  std::vector<Request> all;
+  for (const Passage& passage : passages) std::ranges::copy(requests(passage), std::back_inserter(all));
+  return all;
+}
+
+uint64_t Workload::rows(Phase phase) const {
+  uint64_t total = 0;
+  for (const Request& request : requests()) total += request.phase == phase ? request.rows() : 0;
+  return total;
+}
+
+std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFile& file) {
+  const bool json_lines = file.json_lines || looks_like_json(file.text);
+  std::vector<Passage> passages;
+  size_t line_number = 0;
+  for (size_t start = 0, end = 0; start < file.text.size(); start = end + 1) {
+    end = std::min(file.text.find('\n', start), file.text.size());
+    ++line_number;
+    const std::string_view line = trim(file.text.substr(start, end - start));
+    if (line.empty()) continue;
+    try {
+      if (passages.size() == kMostPrompts) fail(ErrorKind::invalid_input, "the limit is {} prompts", kMostPrompts);
+      const std::vector<Token> tokens = json_lines ? encode_json(tokenizer, line) : encode_message(tokenizer, line);
+      if (tokens.empty()) fail(ErrorKind::invalid_input, "it has no tokens");
+      passages.push_back({tokens, static_cast<uint32_t>(tokens.size() - 1)});
+    } catch (const Error& error) {
+      fail(error.kind(), "line {} of {}: {}", line_number, file.name, error.what());
+    }
+  }
+  if (passages.empty()) fail(ErrorKind::invalid_input, "{} has no prompts", file.name);
+  return passages;
+}
+
+std::vector<Passage> text_passages(const Tokenizer& tokenizer, std::string_view text, const Windows& windows) {
+  const uint32_t least_tokens = windows.skip + 2;
+  if (windows.size < uint64_t{windows.skip} + 2) {
+    fail(ErrorKind::invalid_input, "skipping {} tokens leaves none to score in a window of {}", windows.skip,
+         windows.size);
+  }
+  const uint64_t most_tokens = text.size() + 2;  // a token for each byte, BOS and a prefix space
+  const uint64_t count = windows.tokens == 0 ? most_tokens : std::min(windows.tokens, most_tokens);
+  const std::vector<Token> tokens = encode_start(tokenizer, text, count);
+  if (tokens.size() < least_tokens) {
+    fail(ErrorKind::invalid_input, "scoring needs {} tokens of text, but got {}", least_tokens, tokens.size());
+  }
+  std::vector<Passage> passages;
+  for (std::span rest(tokens); rest.size() >= least_tokens;) {
+    const std::span window = rest.first(std::min<size_t>(windows.size, rest.size()));
+    passages.push_back({{window.begin(), window.end() - 1}, windows.skip, window.back()});
+    if (tokens.front() == tokenizer.bos()) passages.back().tokens.front() = tokens.front();
+    rest = rest.subspan(window.size());
+  }
+  return passages;
+}
+
+std::string requests_json(const Workload& workload, size_t vocabulary) {
+  std::string lines;
+  for (const Request& request : workload.requests()) lines += (lines.empty() ? "" : ",\n") + request.json().dump();
+  return formatted("{{\"version\": 1, \"vocabulary\": {}, \"requests\": [\n{}\n]}}\n", vocabulary, lines);
+}
+
+}  // namespace weft::validate
