@@ -115,7 +115,7 @@ def summary(result: dict[str, Any]) -> str:
 def main() -> int:
     arguments = parse_arguments()
     jobs = [parse_job(text) for text in arguments.jobs or headline_jobs(native=bool(arguments.llama_bench))]
-    files = ModelFiles(arguments.models, arguments.weft)
+    files = ModelFiles(arguments.models, arguments.weft.resolve())
     start = time.monotonic()
     prepare(jobs, files)
     print(f"models ready in {time.monotonic() - start:.0f} s; rates are prefill / decode", flush=True)

@@ -69,6 +69,7 @@ class GpuBackend final : public Backend {
   ~GpuBackend() override { drop_plans(); }
 
   Task<> load(const LoadProgress& progress) {
+    co_await device_.finish();  // a failed allocation is reported before anything is read
     // The kernels for decoding, and for a long and a short prompt, compile while the weights upload.
     if (device_.capabilities().compiles_in_background && !device_.capabilities().software) {
       for (const uint32_t count : {1U, kMaxRows, 64U}) {

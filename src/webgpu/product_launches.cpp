@@ -97,7 +97,7 @@ class ProductPlanner {
       const std::array workgroups = {operands_.input.rows / tuning.tile_rows, divide_up(slab.quads, tuning.tile_quads),
                                      1U};
       Launch& launch = operand == Operand::f16 ? launch_matrices(slab, tuning, parts, workgroups)
-                                               : launch_tiles(slab, tuning, parts, workgroups);
+                                               : launch_tiles(slab, tuning, parts * tuning.slices, workgroups);
       launch.set({{"TILE_ROWS", tuning.tile_rows}, {"TILE_QUADS", tuning.tile_quads}, {"STEP", tuning.step}})
           .bind(prepared_);
     }

@@ -16,18 +16,19 @@ namespace weft::gpu {
 //   piece_scales(piece) -> vec4f         one for each row
 //   piece_bytes(piece, r) -> vec2u       for scaled formats, the same values plus BYTE_ZERO, as signed bytes
 struct WeightLayout {
-  // Where one row of a matrix goes. Both pointers are to its quad.
-  struct RowTarget {
+  // Four stored rows, and where they go.
+  struct Quad {
+    std::span<const std::byte* const, 4> rows;
+    size_t row_bytes;
+    uint32_t octets;
     std::byte* codes;
     std::byte* scales;
-    uint32_t r;
-    uint32_t octets;
   };
 
   Shader decoder;
   uint32_t octet_bytes;
   bool scaled;  // integer codes, with an f16 scale for every 32
-  void (*repack)(std::span<const std::byte> row, const RowTarget& target);
+  void (*repack)(const Quad& quad);
 
   uint64_t code_bytes(uint64_t quads, uint32_t octets) const { return quads * 4 * octets * octet_bytes; }
   uint64_t scale_bytes(uint64_t quads, uint32_t octets) const { return scaled ? quads * octets * 2 : 0; }

@@ -14,11 +14,11 @@ namespace {
 
 constexpr auto kOverrides =
     std::to_array<std::string_view>({"subgroup_rows", "subgroup_quads", "rows", "lanes", "teams", "quads", "depth",
-                                     "tile_rows", "tile_quads", "step", "part_rows", "part_quads"});
+                                     "slices", "tile_rows", "tile_quads", "step", "part_rows", "part_quads"});
 
 // Software adapters take many seconds to compile the large unrolled kernels, and run them no faster.
 constexpr std::string_view kSoftwareOverrides =
-    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1";
+    "rows=2,quads=1,depth=1,tile_rows=32,tile_quads=8,part_rows=4,part_quads=1,slices=1";
 
 // Enough threads to occupy a large GPU. Smaller ones lose little by getting as many.
 constexpr uint32_t kFullThreads = 196'608;
@@ -65,10 +65,12 @@ RowsTuning Tuning::product_rows(const ProductShape& shape) const {
   RowsTuning tuning{};
   tuning.rows = largest_divisor(shape.rows, value("rows", 4));
   // Each input is loaded and encoded once for a thread's quads.
-  tuning.quads = value("quads", shape.quads * shape.rows >= 2048 && shape.rows >= 4 ? 4 : shape.quads >= 512 ? 2 : 1);
+  tuning.quads = value("quads", shape.quads * shape.rows >= (shape.rows >= 4 ? 4096 : 16384) ? 4
+                                : shape.quads >= 512                                         ? 2
+                                                                                             : 1);
   // More lanes give more threads but less work for each to set against adding up.
   const uint32_t most_lanes =
-      std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 32U, 256U);
+      std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 64U, 256U);
   tuning.lanes = value("lanes", divide_up(shape.octets, divide_up(shape.octets, most_lanes)));
   tuning.teams = value("teams", tuning.lanes < 32 ? 96 / tuning.lanes : 1);
   tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2    ? 1
@@ -115,7 +117,12 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
   tuning.part_quads = value("part_quads", tuning.tile_quads >= 32 ? 2 : 1);
   const uint32_t units = operand == Operand::int8 ? shape.octets / 4 : shape.octets;
   const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 36 : 32);
-  tuning.step = largest_divisor(units, value("step", std::min(4U, capabilities_.workgroup_bytes / unit_bytes)));
+  const uint32_t parts = tuning.tile_rows / tuning.part_rows * (tuning.tile_quads / tuning.part_quads);
+  const uint32_t threads = shape.rows / tuning.part_rows * divide_up(shape.quads, tuning.part_quads);
+  const uint32_t slices = std::clamp(value("slices", kFullThreads / 4 / threads), 1U, std::max(256 / parts, 1U));
+  const uint32_t most_units = std::min(slices > 1 ? 8U : 4U, capabilities_.workgroup_bytes / unit_bytes);
+  tuning.step = largest_divisor(units, value("step", most_units));
+  tuning.slices = largest_divisor(tuning.step, slices);
   return tuning;
 }
 

@@ -32,6 +32,7 @@ enum class Operand : uint8_t { f32, int8, f16 };
 struct TileTuning {
   uint32_t tile_rows, tile_quads, step;
   uint32_t part_rows, part_quads;  // of one thread, or for f16 of one subgroup
+  uint32_t slices = 1;             // not for f16
   MatrixShape matrix;              // for f16
 };
 

@@ -12,9 +12,9 @@ namespace weft::gpu {
 namespace {
 
 constexpr uint64_t kBindingAlignment = 256;
-constexpr uint64_t kMaxSlabQuads = 65535;  // the most workgroups in a dimension
-constexpr uint64_t kChunkBytes = 4 << 20;
-constexpr uint64_t kMaxQueuedBytes = 64 << 20;  // writes are held in memory until the device has taken them
+constexpr uint64_t kMaxSlabQuads = 65535;    // the most workgroups in a dimension
+constexpr uint64_t kChunkBytes = 1 << 20;    // Chromium uploads these twice as fast as 4 MB ones
+constexpr uint64_t kWindowBytes = 64 << 20;  // at most two windows of writes wait in memory for the device
 
 }  // namespace
 
@@ -107,11 +107,12 @@ struct Weights::Upload {
   uint64_t loaded_bytes = 0;
   uint64_t total_bytes = 0;
   uint64_t queued_bytes = 0;
+  std::optional<ReadId> window_end;
   std::vector<std::byte> stored, codes, scales;
+  std::vector<const std::byte*> rows;
 };
 
 Task<> Weights::upload(const LoadProgress& progress) {
-  co_await device_.finish();  // a failed allocation is reported before anything is read
   Upload upload{progress};
   for (const auto& [fused, matrix] : matrices_) {
     for (const Slab& slab : matrix.slabs) {
@@ -128,6 +129,7 @@ Task<> Weights::upload(const LoadProgress& progress) {
     for (const Slab& slab : matrix.slabs) co_await upload_slab(fused, slab, upload);
   }
   for (; vector != vectors_.end(); ++vector) co_await upload_vector(vector->first);
+  co_await end_window(upload, std::nullopt);
   tensors_.clear();
 }
 
@@ -146,43 +148,55 @@ Task<> Weights::upload_bias(const FusedMatrix& fused, const Buffer& bias) {
   bias.write(0, std::span(placed));
 }
 
+// Reads the fused matrix's rows from `first_target` on into `upload.rows`. Rows of padding are zeros.
+Task<> Weights::read_rows(const FusedMatrix& fused, uint32_t first_target, size_t row_bytes, Upload& upload) {
+  const auto count = static_cast<uint32_t>(upload.rows.size());
+  upload.stored.resize(std::max(upload.stored.size(), (count + 1) * row_bytes));
+  std::byte* free = std::fill_n(upload.stored.data(), row_bytes, std::byte{0});
+  std::ranges::fill(upload.rows, upload.stored.data());
+  for (const Part& part : fused.parts) {
+    const uint32_t first = part.rows_before(first_target);
+    const uint32_t end = part.rows_before(first_target + count);
+    if (first == end) continue;
+    co_await tensors_[part.matrix].bytes->read(uint64_t{part.first_row + first} * row_bytes,
+                                               {free, (end - first) * row_bytes});
+    for (uint32_t row = first; row < end; ++row, free += row_bytes) upload.rows[part.target(row) - first_target] = free;
+  }
+}
+
 Task<> Weights::upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& upload) {
   const WeightLayout& layout = layout_of(slab.type);
   const auto code_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.code_bytes(quads, slab.octets)); };
   const auto scale_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.scale_bytes(quads, slab.octets)); };
+  const auto row_bytes = static_cast<size_t>(format_of(slab.type).bytes(tensors_[fused.parts[0].matrix].shape[1]));
   const auto chunk_quads = static_cast<uint32_t>(divide_up(kChunkBytes, code_bytes(1)));
 
   for (uint32_t done = 0; done < slab.quads; done += chunk_quads) {
     const uint32_t quads = std::min(chunk_quads, slab.quads - done);
-    const uint32_t first_target = (slab.first_quad + done) * 4;
-    upload.codes.assign(code_bytes(quads), {});
-    upload.scales.assign(scale_bytes(quads), {});
-    for (const Part& part : fused.parts) {
-      const uint32_t first = part.rows_before(first_target);
-      const uint32_t rows = part.rows_before(first_target + quads * 4) - first;
-      if (rows == 0) continue;
-      const StoredTensor& tensor = tensors_[part.matrix];
-      const auto row_bytes = static_cast<size_t>(format_of(tensor.type).bytes(tensor.shape[1]));
-      upload.stored.resize(std::max(upload.stored.size(), rows * row_bytes));
-      const std::span stored(upload.stored.data(), rows * row_bytes);
-      co_await tensor.bytes->read(uint64_t{part.first_row + first} * row_bytes, stored);
-      for (uint32_t row = 0; row < rows; ++row) {
-        const uint32_t target = part.target(first + row) - first_target;
-        layout.repack(stored.subspan(row * row_bytes, row_bytes),
-                      {upload.codes.data() + code_bytes(target / 4), upload.scales.data() + scale_bytes(target / 4),
-                       target % 4, slab.octets});
-      }
+    upload.rows.resize(size_t{quads} * 4);
+    upload.codes.resize(code_bytes(quads));
+    upload.scales.resize(scale_bytes(quads));
+    co_await read_rows(fused, (slab.first_quad + done) * 4, row_bytes, upload);
+    for (uint32_t quad = 0; quad < quads; ++quad) {
+      layout.repack({std::span(upload.rows).subspan(size_t{quad} * 4).first<4>(), row_bytes, slab.octets,
+                     upload.codes.data() + code_bytes(quad), upload.scales.data() + scale_bytes(quad)});
     }
-    slab.buffer.write(layout.code_bytes(done, slab.octets), std::span(upload.codes));
     if (layout.scaled) slab.buffer.write(slab.scales_offset_bytes + scale_bytes(done), std::span(upload.scales));
+    slab.buffer.write(layout.code_bytes(done, slab.octets), std::span(upload.codes));
 
     upload.loaded_bytes += upload.codes.size() + upload.scales.size();
     if (upload.progress) upload.progress(upload.loaded_bytes, upload.total_bytes);
-    if ((upload.queued_bytes += upload.codes.size()) >= kMaxQueuedBytes) {
+    if ((upload.queued_bytes += upload.codes.size()) >= kWindowBytes) {
       upload.queued_bytes = 0;
-      co_await device_.finish();
+      co_await end_window(upload, device_.start_read(slab.buffer.part(0, sizeof(uint32_t))));
     }
   }
+}
+
+// Waits for the window before this one. A read tells when the writes before it are done.
+Task<> Weights::end_window(Upload& upload, std::optional<ReadId> end) {
+  std::array<std::byte, sizeof(uint32_t)> ignored;
+  if (const auto earlier = std::exchange(upload.window_end, end)) co_await device_.finish_read(*earlier, ignored);
 }
 
 }  // namespace weft::gpu

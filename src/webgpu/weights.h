@@ -53,6 +53,8 @@ class Weights {
   void add(const op::Rope& rope);
   Task<> upload_vector(WeightId id);
   Task<> upload_bias(const FusedMatrix& fused, const Buffer& bias);
+  Task<> read_rows(const FusedMatrix& fused, uint32_t first_target, size_t row_bytes, Upload& upload);
+  Task<> end_window(Upload& upload, std::optional<ReadId> end);
   Task<> upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& upload);
 
   Device& device_;

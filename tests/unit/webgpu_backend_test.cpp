@@ -57,8 +57,9 @@ TEST(GpuBackend, MatchesTheReferenceWithInt8Tiles) {
 // Software adapters get small kernels. These are the sizes that a large GPU is given.
 TEST(GpuBackend, MatchesTheReferenceWithLargeKernels) {
   const Scope scope;
-  scope.linear("matrix", scope.rms_norm("norm", scope.embed("exact", kTokens, 800), 1e-5F), kTokens);
-  const std::string tuning = "rows=4,quads=4,lanes=24,depth=2,tile_rows=64,tile_quads=16,part_rows=8,part_quads=2";
+  scope.linear("matrix", scope.rms_norm("norm", scope.embed("exact", kTokens, 896), 1e-5F), kTokens);
+  const std::string tuning =
+      "rows=4,quads=4,lanes=24,depth=2,tile_rows=64,tile_quads=16,part_rows=8,part_quads=2,slices=4,step=4";
   expect_steps({scope, TensorType::q4_0}, gpu_of(KernelTier::fast, tuning), {64, 7}, kInt8Error);
   expect_steps({scope, TensorType::q4_0}, gpu_of(KernelTier::portable, tuning), {64}, kCacheError);
 }

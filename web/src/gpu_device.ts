@@ -7,6 +7,7 @@ const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, QUERY_RESOLVE] = [0x1, 0x
 const MAX_QUERIES = 4096;
 /** Token reads reuse staging buffers of this size. Larger reads are rare, and get their own. */
 const POOLED_READ_BYTES = 4096;
+const LARGE_WRITE_BYTES = 256 << 10;
 
 interface Dispatch {
   pipeline: GPUComputePipeline;
@@ -77,6 +78,8 @@ export class Device {
   write(buffer: number, offset: number, bytes: Uint8Array<ArrayBuffer>): void {
     this.#submit();
     this.#device.queue.writeBuffer(this.#buffers.get(buffer), offset, bytes);
+    // Dawn reuses its staging memory only after a submission, and allocating more is slow.
+    if (bytes.length >= LARGE_WRITE_BYTES) this.#device.queue.submit([]);
   }
 
   copy(from: number, fromOffset: number, to: number, toOffset: number, size: number): void {

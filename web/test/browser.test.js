@@ -60,8 +60,9 @@ test("4-bit SmolLM2 answers a question", { skip }, async () => {
 
 test("wllama continues a Nanbeige GGUF with the same greedy tokens", { skip }, async () => {
   const [ours, theirs] = await page.evaluate(async () => {
-    const file = await blob("nanbeige.q4_0.gguf");
-    const request = { prompt: "the of and to in", max_tokens: 12, temperature: 0, ignore_eos: true };
+    // In f32, because with 4-bit weights llama.cpp rounds activations, which flips a random model's near ties.
+    const file = await blob("nanbeige.f32.gguf");
+    const request = { prompt: "A quick brown fox", max_tokens: 12, temperature: 0, ignore_eos: true };
     const model = await load(file, { device: "gpu", kernels: "portable" });
     const folder = "/web/node_modules/@wllama/wllama/esm";
     const { Wllama } = await import(`${folder}/index.js`);

@@ -6,5 +6,5 @@ import { FIXTURES, fixture, ROOT } from "./fixtures.js";
 const weft = process.env.WEFT_BINARY ?? join(ROOT, "build/native/weft");
 const run = (program, ...words) => execFileSync(program, words, { stdio: "inherit" });
 
-run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow", "--types", "q4_0");
-run(weft, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", "q4_0", "-o", fixture("smollm2.gguf"));
+run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow");
+run(weft, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--method", "nearest", "--type", "q4_0", "-o", fixture("smollm2.gguf"));

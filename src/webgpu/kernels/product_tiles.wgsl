@@ -1,14 +1,17 @@
 // The product for many rows. A workgroup stages STEP units of a tile of inputs and of weights at a time, each unit as
 // two 16-byte chunks, and every thread keeps THREAD_ROWS x THREAD_QUADS quads of sums. A `tiles_` fragment says what the
-// chunks hold and multiplies them.
+// chunks hold and multiplies them. Where there are too few tiles to occupy the GPU, SLICES sets of threads share a
+// tile's units.
 var<storage> operand: array<vec4u>;
 
 const COLUMNS = TILE_QUADS / THREAD_QUADS;
+const PARTS = TILE_ROWS / THREAD_ROWS * COLUMNS;
+const SLICES = THREADS / PARTS;
 const INPUT_CHUNKS = STEP * TILE_ROWS * 2u;
 const WEIGHT_JOBS = STEP * 2u * TILE_QUADS;
 alias Chunks = array<vec4u, 2>;
 
-var<workgroup> inputs: array<vec4u, INPUT_CHUNKS>;  // [unit][row][chunk]
+var<workgroup> inputs: array<vec4u, max(INPUT_CHUNKS, THREADS - PARTS)>;  // [unit][row][chunk]
 var<workgroup> weights: array<vec4u, WEIGHT_JOBS * 4u>;  // [unit][chunk][row of the quad][quad]
 var<private> sums: array<array<vec4f, THREAD_QUADS>, THREAD_ROWS>;
 
@@ -66,26 +69,40 @@ fn stage(thread: u32, fetched: Fetched) {
   }
 }
 
+// Into the first slice's sums, by way of the inputs' memory.
+fn add_slices(thread: u32) {
+  @unroll(i, THREAD_ROWS) {
+    @unroll(q, THREAD_QUADS) {
+      if (thread >= PARTS) { inputs[thread - PARTS] = bitcast<vec4u>(sums[i][q]); }
+      workgroupBarrier();
+      for (var other = thread; other + PARTS < THREADS; other += PARTS) { sums[i][q] += bitcast<vec4f>(inputs[other]); }
+      workgroupBarrier();
+    }
+  }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let column = thread % COLUMNS;
-  let row = thread / COLUMNS * THREAD_ROWS;
+  let row = thread % PARTS / COLUMNS * THREAD_ROWS;
 
   var fetched = fetch(group, thread, 0u);
   for (var start = 0u; start < UNITS; start += STEP) {
     stage(thread, fetched);
     workgroupBarrier();
     fetched = fetch(group, thread, min(start + STEP, UNITS - STEP));
-    for (var unit = 0u; unit < STEP; unit++) {
+    for (var first = 0u; first < STEP; first += SLICES) {
+      let unit = first + select(thread / PARTS, 0u, SLICES == 1u);
       multiply_unit(Place(unit, row, column, (group.x * UNITS + start + unit) * TILE_ROWS + row));
     }
     workgroupBarrier();
   }
 
+  if (SLICES > 1u) { add_slices(thread); }
   @unroll(q, THREAD_QUADS) {
     let quad = group.y * TILE_QUADS + column + q * COLUMNS;
     let first_row = group.x * TILE_ROWS + row;
-    if (quad < SLAB_QUADS) {
+    if (quad < SLAB_QUADS && thread < PARTS) {
       var extras: array<Extras, THREAD_ROWS>;
       @unroll(i, THREAD_ROWS) { extras[i] = load_extras(first_row + i, FIRST_QUAD + quad); }
       @unroll(i, THREAD_ROWS) { emit(first_row + i, FIRST_QUAD + quad, sums[i][q], extras[i]); }
