@@ -64,6 +64,8 @@ VARIANTS = {
     "nanbeige": Variant(NANBEIGE, torch.bfloat16),
     "nanbeige-3-passes": Variant(NANBEIGE | {"loop_loss_weights": [0.1, 0.2], "skip_loop_final_norm": True}),
     "gpt2": Variant(GPT2),
+    # Every row fits blocks of 256.
+    "wide": Variant(llama(256, 4, 2, intermediate_size=512, num_hidden_layers=1)),
     # Every weight fits f16, but the residual and the MLP's hidden values do not.
     "overflow": Variant(llama(128, 2, 1), gains={"embed_tokens": 3e4, "o_proj": 1e5, "gate_proj": 400, "up_proj": 400}),
 }

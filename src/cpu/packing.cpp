@@ -5,7 +5,6 @@
 
 #include "base/arithmetic.h"
 #include "cpu/int8_product.h"
-#include "formats/q8_0.h"
 
 namespace weft::cpu {
 namespace {
@@ -71,7 +70,7 @@ void decode_row(const Matrix& matrix, size_t row, float* values) {
     return format.decode({matrix.data + row * matrix.row_bytes(), matrix.row_bytes()}, {values, matrix.inputs});
   }
   const PackedRow layout(matrix, row);
-  alignas(BlockQ8_0) std::array<std::byte, sizeof(BlockQ8_0)> stored{};
+  std::array<std::byte, kScaleBytes + 32> stored{};
   for (size_t block = 0; block < matrix.inputs / format.block_values; ++block) {
     layout.for_each_part(block, [&](size_t in_block, size_t in_matrix, size_t bytes) {
       std::memcpy(&stored[in_block], matrix.data + in_matrix, bytes);

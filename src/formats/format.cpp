@@ -1,15 +1,22 @@
 #include "formats/format.h"
 
 #include <array>
+#include <vector>
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "formats/block_format.h"
+#include "formats/families.h"
 
 namespace weft {
 
 std::span<const Format> all_formats() {
-  static const std::array formats = {kFormatF32, kFormatF16, kFormatBF16, kFormatQ8_0, kFormatQ4_0};
+  static const std::vector<Format> formats = [] {
+    std::vector<Format> all;
+    for (const auto family : {float_formats(), small_block_formats(), super_block_formats()}) {
+      all.insert(all.end(), family.begin(), family.end());
+    }
+    return all;
+  }();
   return formats;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <span>
 
 #include "base/error.h"
@@ -16,19 +17,11 @@ constexpr uint64_t kChunkValues = uint64_t{1} << 18U;  // a multiple of every bl
 
 // llama.cpp's `general.file_type`.
 uint32_t file_type(TensorType type) {
-  switch (type) {
-    case TensorType::f32:
-      return 0;
-    case TensorType::f16:
-      return 1;
-    case TensorType::q4_0:
-      return 2;
-    case TensorType::q8_0:
-      return 7;
-    case TensorType::bf16:
-      return 32;
-  }
-  return 0;
+  using enum TensorType;
+  static const std::map<TensorType, uint32_t> ids = {{f32, 0},   {f16, 1},   {q4_0, 2},    {q4_1, 3},    {q8_0, 7},
+                                                     {q5_0, 8},  {q5_1, 9},  {q2_k, 10},   {q3_k, 11},   {q4_k, 14},
+                                                     {q5_k, 16}, {q6_k, 18}, {iq4_nl, 25}, {iq4_xs, 30}, {bf16, 32}};
+  return ids.at(type);
 }
 
 Metadata output_metadata(const Model& model, TensorType type) {

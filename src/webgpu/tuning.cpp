@@ -116,7 +116,7 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
   tuning.part_rows = value("part_rows", shape.rows * shape.quads >= 8 * 32768 && tuning.tile_rows >= 64 ? 8 : 4);
   tuning.part_quads = value("part_quads", tuning.tile_quads >= 32 ? 2 : 1);
   const uint32_t units = operand == Operand::int8 ? shape.octets / 4 : shape.octets;
-  const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 36 : 32);
+  const uint32_t unit_bytes = lines * (operand == Operand::int8 ? 48 : 32);
   const uint32_t parts = tuning.tile_rows / tuning.part_rows * (tuning.tile_quads / tuning.part_quads);
   const uint32_t threads = shape.rows / tuning.part_rows * divide_up(shape.quads, tuning.part_quads);
   const uint32_t slices = std::clamp(value("slices", kFullThreads / 4 / threads), 1U, std::max(256 / parts, 1U));

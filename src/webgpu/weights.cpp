@@ -19,12 +19,13 @@ constexpr uint64_t kWindowBytes = 64 << 20;  // at most two windows of writes wa
 }  // namespace
 
 void Slab::supply(Launch& launch) const {
-  const WeightLayout& layout = layout_of(type);
-  launch.use(layout.decoder.fragments[0])
-      .set(layout.decoder.constants)
+  const WeightLayout layout(type);
+  const Shader decoder = layout.decoder();
+  launch.use(decoder.fragments[0])
+      .set(decoder.constants)
       .set({{"FIRST_QUAD", first_quad}, {"SLAB_QUADS", quads}, {"OCTETS", octets}})
       .bind({{"weight_codes", buffer.part(0, layout.code_bytes(quads, octets))},
-             {"weight_scales", buffer.part(scales_offset_bytes, layout.scale_bytes(quads, octets))}});
+             {"weight_scales", buffer.part(scales_offset_bytes, size_bytes - scales_offset_bytes)}});
 }
 
 Weights::Weights(Device& device, std::span<const Stage> stages, std::vector<StoredTensor> tensors)
@@ -65,10 +66,11 @@ void Weights::add(const FusedMatrix& fused) {
   const uint32_t octets = padded(static_cast<uint32_t>(tensors_[fused.parts[0].matrix].shape[1])) / 8;
   for (auto part = fused.parts.begin(); part != fused.parts.end();) {
     const TensorType type = tensors_[part->matrix].type;
-    const WeightLayout& layout = layout_of(type);
+    const WeightLayout layout(type);
     const uint64_t quad_bytes = layout.code_bytes(1, octets) + layout.scale_bytes(1, octets);
+    const uint64_t table_bytes = layout.table().size() * sizeof(uint32_t);
     const uint64_t most_quads =
-        std::min(kMaxSlabQuads, (device_.capabilities().binding_bytes - kBindingAlignment) / quad_bytes);
+        std::min(kMaxSlabQuads, (device_.capabilities().binding_bytes - kBindingAlignment - table_bytes) / quad_bytes);
     if (most_quads == 0) fail(ErrorKind::out_of_memory, "rows of {} weights are too long for this GPU", octets * 8);
 
     uint32_t quad = part->first_target / 4;
@@ -78,7 +80,7 @@ void Weights::add(const FusedMatrix& fused) {
       const auto quads = static_cast<uint32_t>(std::min<uint64_t>(most_quads, end - quad));
       const uint64_t scales_offset = round_up(layout.code_bytes(quads, octets), kBindingAlignment);
       matrix.slabs.push_back(
-          {type, quad, quads, octets, scales_offset, scales_offset + layout.scale_bytes(quads, octets)});
+          {type, quad, quads, octets, scales_offset, scales_offset + layout.scale_bytes(quads, octets) + table_bytes});
       quad += quads;
     }
   }
@@ -116,8 +118,8 @@ Task<> Weights::upload(const LoadProgress& progress) {
   Upload upload{progress};
   for (const auto& [fused, matrix] : matrices_) {
     for (const Slab& slab : matrix.slabs) {
-      upload.total_bytes +=
-          slab.size_bytes - slab.scales_offset_bytes + layout_of(slab.type).code_bytes(slab.quads, slab.octets);
+      const WeightLayout layout(slab.type);
+      upload.total_bytes += layout.code_bytes(slab.quads, slab.octets) + layout.scale_bytes(slab.quads, slab.octets);
     }
   }
   // In the order of their ids, which is close to the file's, so that reading ahead is not wasted.
@@ -165,11 +167,14 @@ Task<> Weights::read_rows(const FusedMatrix& fused, uint32_t first_target, size_
 }
 
 Task<> Weights::upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& upload) {
-  const WeightLayout& layout = layout_of(slab.type);
+  const WeightLayout layout(slab.type);
   const auto code_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.code_bytes(quads, slab.octets)); };
   const auto scale_bytes = [&](uint32_t quads) { return static_cast<size_t>(layout.scale_bytes(quads, slab.octets)); };
   const auto row_bytes = static_cast<size_t>(format_of(slab.type).bytes(tensors_[fused.parts[0].matrix].shape[1]));
   const auto chunk_quads = static_cast<uint32_t>(divide_up(kChunkBytes, code_bytes(1)));
+
+  const std::vector<uint32_t> table = layout.table();
+  if (!table.empty()) slab.buffer.write(slab.size_bytes - table.size() * sizeof(uint32_t), std::span(table));
 
   for (uint32_t done = 0; done < slab.quads; done += chunk_quads) {
     const uint32_t quads = std::min(chunk_quads, slab.quads - done);
@@ -178,10 +183,15 @@ Task<> Weights::upload_slab(const FusedMatrix& fused, const Slab& slab, Upload& 
     upload.scales.resize(scale_bytes(quads));
     co_await read_rows(fused, (slab.first_quad + done) * 4, row_bytes, upload);
     for (uint32_t quad = 0; quad < quads; ++quad) {
-      layout.repack({std::span(upload.rows).subspan(size_t{quad} * 4).first<4>(), row_bytes, slab.octets,
-                     upload.codes.data() + code_bytes(quad), upload.scales.data() + scale_bytes(quad)});
+      const std::byte** rows = &upload.rows[size_t{quad} * 4];
+      layout.repack({{rows[0], rows[1], rows[2], rows[3]},
+                     row_bytes,
+                     slab.octets,
+                     upload.codes.data() + code_bytes(quad),
+                     upload.scales.data() + scale_bytes(quad)});
     }
-    if (layout.scaled) slab.buffer.write(slab.scales_offset_bytes + scale_bytes(done), std::span(upload.scales));
+    if (!upload.scales.empty())
+      slab.buffer.write(slab.scales_offset_bytes + scale_bytes(done), std::span(upload.scales));
     slab.buffer.write(layout.code_bytes(done, slab.octets), std::span(upload.codes));
 
     upload.loaded_bytes += upload.codes.size() + upload.scales.size();

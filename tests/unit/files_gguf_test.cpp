@@ -166,7 +166,7 @@ TEST_F(GgufFile, NamesWhatIsWrong) {
   EXPECT_FAILS(parse(patched(bytes, 8, UINT64_MAX)), "the limit is 65536");
   EXPECT_FAILS(parse(patched(bytes, row, uint64_t{31})), "aaa has rows of 31 values");
   EXPECT_FAILS(parse(patched(bytes, row + 8, uint64_t{1} << 59U)), "impossibly large");
-  EXPECT_FAILS(parse(patched(bytes, row + 16, 12U)), "unsupported: m.gguf: tensor aaa has type Q4_K");
+  EXPECT_FAILS(parse(patched(bytes, row + 16, 22U)), "unsupported: m.gguf: tensor aaa has type IQ2_S");
   EXPECT_FAILS(parse(patched(bytes, row + 20, uint64_t{1})), "not aligned");
   EXPECT_FAILS(parse(patched(bytes, row + 20, uint64_t{32})), "overlaps");
   EXPECT_FAILS(parse(patched(bytes, row + 20, UINT64_MAX - 31)), "passes the end");

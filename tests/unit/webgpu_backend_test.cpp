@@ -64,12 +64,18 @@ TEST(GpuBackend, MatchesTheReferenceWithLargeKernels) {
   expect_steps({scope, TensorType::q4_0}, gpu_of(KernelTier::portable, tuning), {64}, kCacheError);
 }
 
-TEST(GpuBackend, DecodesAlmostExactlyWithPackedDots) {
-  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
-    const Scope scope;
-    scope.linear("matrix", scope.embed("exact", kTokens, 96), kTokens);
-    expect_steps({scope, type}, gpu_of(KernelTier::fast), {2}, 2e-4);
+TEST(GpuBackend, RunsEveryQuantizedType) {
+  const Scope scope;
+  scope.linear("table", scope.embed("table", kTokens, 512), kTokens);
+  const Gpu gpu = gpu_of(KernelTier::fast);
+  for (const Format& format : all_formats()) {
+    SCOPED_TRACE(format.name);
+    if (!format.grid) continue;
+    expect_steps({scope, format.type}, gpu, {1}, 2e-4);
+    expect_steps({scope, format.type}, gpu, {32}, 1e-2);
   }
+  const Gpu portable = gpu_of(KernelTier::portable);
+  expect_steps({scope, TensorType::q2_k}, portable, {1, 32}, 1e-5);
 }
 
 TEST(GpuBackend, AttendsPastAWindowAndAcrossSplits) {

@@ -16,7 +16,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   let piece = load_piece(quad, id.x);
   var values: mat2x4f;
   @unroll(r, 4) {
-    if (index % 4u == r) { values = piece_values(piece, r) * piece_scales(piece)[r]; }
+    if (index % 4u == r) { values = piece_weights(piece, r); }
   }
   @if(ADDEND) values += addend[id.y * OCTETS + id.x];
   output[id.y * OCTETS + id.x] = values;

@@ -49,7 +49,7 @@ fn stage(thread: u32, fetched: Fetched) {
     let job = thread + i * THREADS;
     if (WEIGHT_JOBS % THREADS == 0u || job < WEIGHT_JOBS) {
       @unroll(r, 4) {
-        let w = piece_values(fetched.weights[i], r) * piece_scales(fetched.weights[i])[r];
+        let w = piece_weights(fetched.weights[i], r);
         tile[WEIGHTS + (job / STEP * 4u + r) * STRIDE + job % STEP] = vec4u(pack_halves(w[0]), pack_halves(w[1]));
       }
     }

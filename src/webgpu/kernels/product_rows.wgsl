@@ -43,6 +43,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
         let inputs = encode_inputs(x);
         @unroll(q, QUADS) { sums[i][q] += piece_scales(pieces[d][q]) * multiply_piece(pieces[d][q], inputs); }
+        @if(OFFSETS) @unroll(q, QUADS) { sums[i][q] -= piece_offsets(pieces[d][q]) * sum_of(x[0] + x[1]); }
       }
     }
   }

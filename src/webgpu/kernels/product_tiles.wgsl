@@ -64,7 +64,7 @@ fn stage(thread: u32, fetched: Fetched) {
     let quad = job % TILE_QUADS;
     if (WEIGHT_JOBS % THREADS == 0u || job < WEIGHT_JOBS) {
       @unroll(r, 4) { weights[(chunk * 4u + r) * TILE_QUADS + quad] = decode_weight_chunk(fetched.weights[i], chunk, r); }
-      @if(INT8) if (chunk % 2u == 0u) { tile_scales[chunk / 2u * TILE_QUADS + quad] = piece_scales(fetched.weights[i][0]); }
+      @if(INT8) stage_factors(fetched.weights[i][0], chunk, quad);
     }
   }
 }

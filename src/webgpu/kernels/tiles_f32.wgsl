@@ -8,8 +8,8 @@ fn load_weight_chunk(quad: u32, chunk: u32) -> WeightChunk {
 }
 
 fn decode_weight_chunk(piece: WeightChunk, chunk: u32, r: u32) -> vec4u {
-  let values = piece_values(piece, r);
-  return bitcast<vec4u>(select(values[0], values[1], chunk % 2u == 1u) * piece_scales(piece)[r]);
+  let values = piece_weights(piece, r);
+  return bitcast<vec4u>(select(values[0], values[1], chunk % 2u == 1u));
 }
 
 fn multiply_unit(place: Place) {

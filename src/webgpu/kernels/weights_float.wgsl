@@ -23,3 +23,7 @@ fn piece_values(piece: Piece, r: u32) -> mat2x4f {
 fn piece_scales(piece: Piece) -> vec4f {
   return vec4f(1.0);
 }
+
+fn piece_weights(piece: Piece, r: u32) -> mat2x4f {
+  return piece_values(piece, r);
+}
