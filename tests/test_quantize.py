@@ -10,7 +10,7 @@ from perplexity import assert_same_perplexity
 from safetensors.numpy import load_file, save_file
 from tiny_models import TOKENS, VARIANTS
 
-TYPES = ["q4_0", "q8_0", "f16", "bf16", "f32"]
+TYPES = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "f16", "bf16", "f32"]
 
 
 def tensors_of(path):
