@@ -106,3 +106,12 @@ def write_parts(source: GgufFile, folder: Path, part_bytes: int = 1 << 29) -> No
         }
         path = folder / f"model-{index + 1:05}-of-{len(parts):05}.gguf"
         write_gguf(path, (source.metadata if index == 0 else {}) | split, tensors)
+
+
+def write_q4_k_m(q4_k: GgufFile, q6_k: GgufFile, path: Path) -> None:
+    """llama.cpp's mix: Q6_K for the head, and for values and down projections in the outer and every third layer."""
+    layers = q4_k.size("block_count")
+    wide = [i for i in range(layers) if not layers // 8 <= i < 7 * layers // 8 or (i - layers // 8) % 3 == 2]
+    names = {f"blk.{i}.{part}.weight" for i in wide for part in ("attn_v", "ffn_down")}
+    names.add("output.weight" if "output.weight" in q4_k.tensors else "token_embd.weight")
+    write_gguf(path, q4_k.metadata, {name: (q6_k if name in names else q4_k).tensors[name] for name in q4_k.tensors})

@@ -6,13 +6,13 @@ from typing import Any
 SHAPES = ["smollm2-135m", "llama-3.2-1b", "nanbeige4.2-3b"]
 
 LENGTHS = {"prompt", "generate", "runs"}
-WEFT = LENGTHS | {"kernels", "cache", "tuning", "sampling", "profile", "check"}
+WEFT = LENGTHS | {"type", "kernels", "cache", "tuning", "sampling", "profile", "check"}
 OPTIONS = {
     "weft": WEFT | {"hide", "source"},
     "ort": LENGTHS | {"hide"},
-    "wllama": LENGTHS,
+    "wllama": LENGTHS | {"type"},
     "native": WEFT,
-    "llama-bench": LENGTHS,
+    "llama-bench": LENGTHS | {"type"},
 }
 HIDDEN_FEATURES = {"f16": "shader-f16", "subgroups": "subgroups", "matrices": "chromium-experimental-subgroup-matrix"}
 SAMPLING = {
@@ -35,7 +35,7 @@ options:
   kernels=TIER    tuning=name=value,...       sampling=1     temperature, cut-offs and penalties
   profile=1       each kernel's share         source=url     load by HTTP ranges, not from a Blob
   check=160       tokens whose logits are compared with the CPU's; 0 for none
-  cache=q8        the cache's format
+  cache=q8        the cache's format          type=q4_k_m    or any one type of weights
 """
 
 
@@ -48,6 +48,7 @@ class Job:
     generate: int = 128
     runs: int = 0  # 0: three, or more if they are quick
     hide: list[str] = field(default_factory=list)
+    type: str = "q4_0"
     kernels: str = "auto"
     cache: str = "f16"
     tuning: str = ""
@@ -69,7 +70,7 @@ def parse_value(option: str, text: str) -> Any:
             return [HIDDEN_FEATURES[name] for name in text.split("+")]
         case "sampling":
             return SAMPLING if int(text) else {"temperature": 0}
-        case "kernels" | "cache" | "tuning" | "source":
+        case "type" | "kernels" | "cache" | "tuning" | "source":
             return text
         case _:
             return int(text)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from gguf_file import GgufFile, write_parts
+from gguf_file import GgufFile, write_parts, write_q4_k_m
 from jobs import Job
 from numpy.typing import NDArray
 
@@ -32,32 +32,40 @@ class ModelFiles:
 
     def inputs(self, job: Job) -> list[Path]:
         """What the job's engine loads."""
-        model = self._gguf(job.shape)
+        model = self._gguf(job.shape, job.type)
         if job.engine == "ort":
             from onnx_model import write_onnx  # only these jobs need onnx installed
 
             return self._made(job.shape, "onnx", lambda folder: write_onnx(GgufFile(model), folder))
         if job.engine == "wllama" and model.stat().st_size > 2e9:
-            return self._made(job.shape, "parts", lambda folder: write_parts(GgufFile(model), folder))
+            return self._made(job.shape, f"parts-{job.type}", lambda folder: write_parts(GgufFile(model), folder))
         if job.engine == "llama-bench" and GgufFile(model).size("num_loops") > 1:
-            return [self._gguf(f"{job.shape}-unrolled")]  # the same work a token, for builds without looped models
+            return [
+                self._gguf(f"{job.shape}-unrolled", job.type)
+            ]  # the same work a token, for builds without looped models
         return [model]
 
     def write_logits(self, job: Job, path: Path, flags: list[str], timeout_s: float | None = None) -> None:
         tokens = ",".join(map(str, job.check_tokens))
-        output_of([self.weft, "logits", self._gguf(job.shape), "--tokens", tokens, "-o", path, *flags], timeout_s)
+        output_of(
+            [self.weft, "logits", self._gguf(job.shape, job.type), "--tokens", tokens, "-o", path, *flags], timeout_s
+        )
 
     def reference_logits(self, job: Job) -> Path:
         def write(folder: Path) -> None:
             self.write_logits(job, folder / "logits.safetensors", ["--device", "cpu", "--kernels", "portable"])
 
-        return self._made(job.shape, f"reference-{job.check}", write)[0]
+        return self._made(job.shape, f"reference-{job.type}-{job.check}", write)[0]
 
-    def _gguf(self, shape: str) -> Path:
+    def _gguf(self, shape: str, tensor_type: str) -> Path:
         def write(folder: Path) -> None:
-            output_of([self.weft, "quantize", "--shape", shape, "--type", "q4_0", "-o", folder / "model.gguf"])
+            path = folder / "model.gguf"
+            if tensor_type == "q4_k_m":
+                write_q4_k_m(GgufFile(self._gguf(shape, "q4_k")), GgufFile(self._gguf(shape, "q6_k")), path)
+            else:
+                output_of([self.weft, "quantize", "--shape", shape, "--type", tensor_type, "-o", path])
 
-        return self._made(shape, "gguf", write)[0]
+        return self._made(shape, tensor_type, write)[0]
 
     def _made(self, shape: str, name: str, write: Callable[[Path], None]) -> list[Path]:
         folder = self.root / shape / name

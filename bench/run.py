@@ -48,9 +48,10 @@ def prepare(jobs: list[Job], files: ModelFiles) -> None:
             files.reference_logits(job) if job.check else files.inputs(job)
 
     # Each key names one folder. The GGUF comes first, since the others are made from it.
-    shapes = {job.shape: Job("", "weft", job.shape) for job in jobs}
-    derived = {(job.shape, job.check or job.engine): job for job in jobs}
-    for stage in (shapes.values(), derived.values()):
+    models = {(job.shape, job.type): Job("", "weft", job.shape, type=job.type) for job in jobs}.values()
+    derived = {(job.shape, job.type, job.check or job.engine): job for job in jobs}.values()
+    mixes = [job for job in models if job.type == "q4_k_m"]
+    for stage in ([job for job in models if job not in mixes], mixes, derived):
         with ThreadPoolExecutor() as pool:
             pool.map(attempt, stage)
 
