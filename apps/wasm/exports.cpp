@@ -90,8 +90,8 @@ Task<val> profile(Engine engine, uint32_t prompt_tokens, uint32_t generated_toke
 
 Task<val> complete(Engine engine, bool is_chat, std::string request) {
   const auto endpoint = is_chat ? chat::Endpoint::chat_completions : chat::Endpoint::completions;
-  co_return val(std::make_shared<chat::Completion>(engine, endpoint,
-                                                   parse_json(request, "the request", ErrorKind::invalid_input)));
+  const Json body = parse_json(request, "the request", ErrorKind::invalid_input);
+  co_return val(std::make_shared<chat::Completion>(engine, chat::parse_request(engine, endpoint, body)));
 }
 
 Task<val> close_engine(Engine engine) {

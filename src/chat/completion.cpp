@@ -1,108 +1,102 @@
 #include "chat/completion.h"
 
+#include <algorithm>
 #include <ctime>
-#include <format>
+#include <deque>
 #include <nlohmann/json.hpp>
-#include <random>
 
-#include "chat/request.h"
+#include "chat/choice.h"
 
 namespace weft::chat {
-namespace {
-
-std::string fresh_id(std::string_view prefix) {
-  std::random_device random;
-  return std::format("{}-{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
-
-void add_usage(Json& reply, const Usage& usage) {
-  reply["usage"] = {{"prompt_tokens", usage.prompt_tokens},
-                    {"completion_tokens", usage.completion_tokens},
-                    {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-                    {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
-  reply["timings"] = {{"prefill_ms", usage.prefill_seconds * 1e3},
-                      {"decode_ms", usage.decode_seconds * 1e3},
-                      {"prefill_tokens_per_s", usage.prefill_tokens_per_s()},
-                      {"decode_tokens_per_s", usage.decode_tokens_per_s()}};
-}
-
-}  // namespace
 
 struct Completion::State {
-  enum class Stage : uint8_t { first_chunk, later_chunks, usage, done };
-
-  bool is_chat;
+  Engine engine;
   ApiRequest request;
-  Generation generation;
-  std::string id = fresh_id(is_chat ? "chatcmpl" : "cmpl");
+  std::string id = (request.is_chat() ? "chatcmpl-" : "cmpl-") + random_id(24);
   int64_t created = std::time(nullptr);
-  Stage stage = Stage::first_chunk;
+  std::vector<Choice> choices;
+  Json whole_choices = Json::array();
+  std::deque<Json> ready;
+  bool finished = false;
 
-  Json envelope() const {
+  Json envelope(Json some_choices) const {
     const char* chat_object = request.stream ? "chat.completion.chunk" : "chat.completion";
     Json reply = {{"id", id},
-                  {"object", is_chat ? chat_object : "text_completion"},
+                  {"object", request.is_chat() ? chat_object : "text_completion"},
                   {"created", created},
-                  {"model", request.model},
-                  {"choices", Json::array()}};
+                  {"model", engine.info().model},
+                  {"choices", std::move(some_choices)}};
     if (request.stream_usage) reply["usage"] = nullptr;
     return reply;
   }
 
-  Json choice(std::string text, std::optional<Finish> finish) const {
-    Json result = {{"index", 0}};
-    if (!is_chat) {
-      result["text"] = std::move(text);
-    } else if (!request.stream) {
-      result["message"] = {{"role", "assistant"}, {"content", std::move(text)}, {"refusal", nullptr}};
-    } else if (stage == Stage::first_chunk) {
-      result["delta"] = {{"role", "assistant"}, {"content", std::move(text)}};
-    } else {
-      result["delta"] = {{"content", std::move(text)}};
+  // A prompt counts once however many choices it has. Times are those of the first choice.
+  void add_usage(Json& reply) {
+    Usage sum;
+    for (size_t i = 0; i < choices.size(); ++i) {
+      const Usage& usage = choices[i].generation().usage();
+      sum.completion_tokens += usage.completion_tokens;
+      if (i % request.n != 0) continue;
+      sum.prompt_tokens += usage.prompt_tokens;
+      sum.cached_tokens += usage.cached_tokens;
     }
-    result["logprobs"] = nullptr;
-    result["finish_reason"] = finish ? Json(finish == Finish::stop ? "stop" : "length") : Json();
-    return result;
+    reply["usage"] = {{"prompt_tokens", sum.prompt_tokens},
+                      {"completion_tokens", sum.completion_tokens},
+                      {"total_tokens", sum.prompt_tokens + sum.completion_tokens},
+                      {"prompt_tokens_details", {{"cached_tokens", sum.cached_tokens}}}};
+    const Usage& first = choices.front().generation().usage();
+    reply["timings"] = {{"prefill_ms", first.prefill_seconds * 1e3},
+                        {"decode_ms", first.decode_seconds * 1e3},
+                        {"prefill_tokens_per_s", first.prefill_tokens_per_s()},
+                        {"decode_tokens_per_s", first.decode_tokens_per_s()}};
+  }
+
+  void collect() {
+    for (size_t i = 0; i < choices.size(); ++i) {
+      for (Json& part : choices[i].take()) {
+        if (request.stream) {
+          ready.push_back(envelope(Json::array({std::move(part)})));
+        } else {
+          whole_choices[i] = std::move(part);
+        }
+      }
+    }
+    finished = std::ranges::all_of(choices, &Choice::finished);
+    if (finished && (!request.stream || request.stream_usage))
+      add_usage(ready.emplace_back(envelope(std::move(whole_choices))));
   }
 };
 
-Completion::Completion(const Engine& engine, Endpoint endpoint, const Json& request) {
-  ApiRequest parsed = parse_request(engine, endpoint, request);
-  Generation generation = engine.generate(std::move(parsed.generation));
-  state_ =
-      std::make_unique<State>(State{endpoint == Endpoint::chat_completions, std::move(parsed), std::move(generation)});
+Completion::Completion(const Engine& engine, ApiRequest request)
+    : state_(std::make_unique<State>(State{engine, std::move(request)})) {
+  state_->choices.reserve(state_->request.choices());
+  for (uint32_t i = 0; i < state_->request.choices(); ++i) state_->choices.emplace_back(engine, state_->request, i);
 }
 
 Completion::Completion(Completion&&) noexcept = default;
 Completion::~Completion() = default;
 
-bool Completion::streams() const { return state_->request.stream; }
+void Completion::abort() {
+  for (Choice& choice : state_->choices) choice.generation().abort();
+  if (!state_->finished) state_->ready.clear();
+}
 
-void Completion::abort() { state_->generation.abort(); }
+bool Completion::done() const { return state_->finished && state_->ready.empty(); }
+
+std::optional<Json> Completion::take() {
+  if (!state_->finished && state_->ready.empty()) state_->collect();
+  if (state_->ready.empty()) return std::nullopt;
+  std::optional<Json> reply(std::in_place, std::move(state_->ready.front()));
+  state_->ready.pop_front();
+  return reply;
+}
 
 Task<std::optional<Json>> Completion::next() {
-  using Stage = State::Stage;
-  State& state = *state_;
-  if (state.stage == Stage::done) co_return std::nullopt;
-  Json reply = state.envelope();
-  if (state.stage == Stage::usage) {
-    add_usage(reply, state.generation.usage());
-    state.stage = Stage::done;
-    co_return std::optional(std::move(reply));
+  while (!done()) {
+    if (std::optional<Json> reply = take()) co_return reply;
+    co_await state_->engine.advance();
   }
-
-  // Tokens make a chunk even if they add no text yet, so that a reader sees when the first one came.
-  std::string text;
-  Piece piece;
-  while (!piece.finish && (!streams() || piece.tokens.empty())) {
-    piece = co_await state.generation.next();
-    text += piece.text;
-  }
-  if (piece.finish == Finish::aborted) fail(ErrorKind::aborted, "the request was aborted");
-  reply["choices"].push_back(state.choice(std::move(text), piece.finish));
-  if (!streams()) add_usage(reply, state.generation.usage());
-  state.stage = !piece.finish ? Stage::later_chunks : state.request.stream_usage ? Stage::usage : Stage::done;
-  co_return std::optional(std::move(reply));
+  co_return std::nullopt;
 }
 
 }  // namespace weft::chat

@@ -17,7 +17,7 @@ const Json* Parameters::find(std::string_view name) {
 
 const Json& Parameters::required(std::string_view name) {
   const Json* value = find(name);
-  if (!value) fail(ErrorKind::invalid_input, "{} is required", path(name));
+  if (!value) throw ParameterError(ErrorKind::invalid_input, path(name), "is required");
   return *value;
 }
 
@@ -42,6 +42,11 @@ std::optional<std::string> Parameters::string(std::string_view name) {
   return value->get<std::string>();
 }
 
+std::string Parameters::required_string(std::string_view name) {
+  required(name);
+  return *string(name);
+}
+
 std::optional<int64_t> Parameters::integer(std::string_view name, int64_t least, int64_t most) {
   const Json* value = find(name);
   if (!value) return std::nullopt;
@@ -57,17 +62,21 @@ void Parameters::refuse_unless(std::string_view name, std::string_view harmless)
   if (!value) return;
   const Json allowed = parse_json(harmless, name);
   if (std::find(allowed.begin(), allowed.end(), *value) != allowed.end()) return;
-  fail(ErrorKind::unsupported, "{} is not supported, except as {}", path(name), allowed.front().dump());
+  refuse(name, "is not supported, except as " + allowed.front().dump());
 }
 
 void Parameters::refuse_others() const {
   for (const auto& [name, value] : object_.get_ref<const Json::object_t&>()) {
-    if (!value.is_null() && !seen_.contains(name)) fail(ErrorKind::unsupported, "{} is not supported", path(name));
+    if (!value.is_null() && !seen_.contains(name)) refuse(name, "is not supported");
   }
 }
 
 void Parameters::reject(std::string_view name, std::string_view expected) const {
-  fail(ErrorKind::invalid_input, "{} must be {}", path(name), expected);
+  throw ParameterError(ErrorKind::invalid_input, path(name), "must be " + std::string(expected));
+}
+
+void Parameters::refuse(std::string_view name, std::string_view complaint) const {
+  throw ParameterError(ErrorKind::unsupported, path(name), complaint);
 }
 
 std::string Parameters::path(std::string_view name) const {

@@ -3,14 +3,16 @@
 #include <vector>
 
 #include "chat/parameters.h"
+#include "chat/reply_format.h"
 #include "engine/engine.h"
 
 namespace weft::chat {
 
-// From `prompt`: text, or token ids.
-std::vector<Token> text_prompt(const Engine& engine, Parameters& request);
+// From `prompt`: text, token ids, or an array of either.
+std::vector<std::vector<Token>> text_prompts(const Engine& engine, Parameters& request);
 
-// From `messages` and `chat_template_kwargs`, through the model's template.
-std::vector<Token> chat_prompt(const Engine& engine, Parameters& request);
+// From `messages`, `tools` and the switches, through the model's template. Also tells `format` of the reasoning and the
+// tool calls that may follow.
+std::vector<Token> chat_prompt(const Tokenizer& tokenizer, Parameters& request, ReplyFormat& format);
 
 }  // namespace weft::chat

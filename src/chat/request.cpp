@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "chat/parameters.h"
 #include "chat/prompt.h"
+#include "chat/reply_grammar.h"
 
 namespace weft::chat {
 namespace {
@@ -15,24 +17,76 @@ constexpr int64_t kMostCount = std::numeric_limits<uint32_t>::max();
 // OpenAI's default for `completions`. A chat reply has no limit but the context.
 constexpr uint32_t kCompletionTokens = 16;
 
+// OpenAI's limit on `n`, which here bounds a batch of prompts too.
+constexpr uint32_t kMostChoices = 128;
+
 // These have no bearing on the answer.
-constexpr std::array kIgnored = {"model",        "user",  "safety_identifier",   "metadata",
-                                 "service_tier", "store", "parallel_tool_calls", "prompt_cache_key"};
+constexpr std::array kIgnored = {"model",
+                                 "user",
+                                 "safety_identifier",
+                                 "metadata",
+                                 "service_tier",
+                                 "store",
+                                 "prediction",
+                                 "prompt_cache_key",
+                                 "prompt_cache_retention"};
 
 // Not implemented, but clients send them with these values, which ask for nothing.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kHarmless = {{
-    {"n", "[1]"},
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kHarmless = {{
     {"best_of", "[1]"},
     {"echo", "[false]"},
     {"suffix", R"([""])"},
-    {"logprobs", "[false]"},
-    {"top_logprobs", "[0]"},
-    {"logit_bias", "[{}]"},
-    {"tools", "[[]]"},
-    {"tool_choice", R"(["none", "auto"])"},
     {"modalities", R"([["text"]])"},
-    {"response_format", R"([{"type": "text"}])"},
+    {"verbosity", R"(["medium"])"},
 }};
+
+void read_biases(Parameters& parameters, Sampling& sampling) {
+  const Json* biases = parameters.find("logit_bias");
+  if (!biases) return;
+  constexpr std::string_view kExpected = "an object from token ids to numbers";
+  if (!biases->is_object()) parameters.reject("logit_bias", kExpected);
+  for (const auto& [key, bias] : biases->get_ref<const Json::object_t&>()) {
+    Token token = 0;
+    std::from_chars(key.data(), key.data() + key.size(), token);
+    if (std::to_string(token) != key || !bias.is_number()) parameters.reject("logit_bias", kExpected);
+    sampling.biases.emplace_back(token, bias.get<float>());
+  }
+}
+
+// A chat asks with a switch and a number, a completion with the number alone.
+std::optional<uint32_t> read_top_logprobs(Parameters& parameters, bool is_chat) {
+  if (!is_chat) {
+    const Json* value = parameters.find("logprobs");
+    return value && *value == false ? std::nullopt : parameters.integer("logprobs", 0, Logprobs::kMostTop);
+  }
+  const auto top = static_cast<uint32_t>(parameters.integer("top_logprobs", 0, Logprobs::kMostTop).value_or(0));
+  if (parameters.boolean("logprobs").value_or(false)) return top;
+  if (top > 0) parameters.reject("logprobs", "true if top_logprobs is given");
+  return std::nullopt;
+}
+
+ReplyFormat::Answer read_response_format(Parameters& parameters) {
+  using enum ReplyFormat::Answer::Kind;
+  const Json* value = parameters.find("response_format");
+  if (!value) return {};
+  Parameters format(*value, "response_format");
+  const std::string type = format.required_string("type");
+  ReplyFormat::Answer answer;
+  if (type == "json_object") {
+    answer = {json_schema, R"({"type": "object"})"};
+  } else if (type == "json_schema") {
+    Parameters named(format.required("json_schema"), format.path("json_schema"));
+    if (!named.required("schema").is_object()) named.reject("schema", "an object");
+    answer = {json_schema, named.required("schema").dump()};
+  } else if (type == "regex" || type == "grammar") {
+    answer = {type == "regex" ? regex : lark, format.required_string(type)};
+    if (answer.source.empty()) format.reject(type, "more than an empty string");
+  } else if (type != "text") {
+    format.reject("type", "text, json_object, json_schema, regex or grammar");
+  }
+  format.refuse_others();
+  return answer;
+}
 
 void read_sampling(Parameters& parameters, Sampling& sampling) {
   const auto read = [&](std::string_view name, float& field) { field = parameters.number(name).value_or(field); };
@@ -82,20 +136,35 @@ ApiRequest parse_request(const Engine& engine, Endpoint endpoint, const Json& bo
   for (const char* name : kIgnored) parameters.find(name);
   for (const auto& [name, harmless] : kHarmless) parameters.refuse_unless(name, harmless);
 
-  ApiRequest request{.model = engine.info().model};
+  ApiRequest request{.endpoint = endpoint};
   Request& generation = request.generation;
-  if (endpoint == Endpoint::chat_completions) {
-    generation = engine.chat_request(chat_prompt(engine, parameters));
+  if (request.is_chat()) {
+    request.prompts = {chat_prompt(engine.tokenizer(), parameters, request.format)};
+    generation = engine.chat_request({});
   } else {
-    generation = engine.request(text_prompt(engine, parameters));
+    request.prompts = text_prompts(engine, parameters);
+    generation = engine.request({});
     generation.max_tokens = kCompletionTokens;
   }
+  request.n = static_cast<uint32_t>(parameters.integer("n", 1, kMostChoices).value_or(1));
+  if (request.prompts.size() > kMostChoices / request.n)
+    parameters.reject("prompt", "few enough to make at most 128 choices");
   read_sampling(parameters, generation.sampling);
+  read_biases(parameters, generation.sampling);
   read_stops(parameters, generation);
+  generation.sampling.top_logprobs = read_top_logprobs(parameters, request.is_chat());
   generation.reuse_prefix = parameters.boolean("cache_prompt").value_or(true);
+  request.format.answer = read_response_format(parameters);
   request.stream = parameters.boolean("stream").value_or(false);
   request.stream_usage = read_stream_usage(parameters) && request.stream;
   parameters.refuse_others();
+
+  for (std::vector<Token>& prompt : request.prompts) {
+    generation.prompt.swap(prompt);
+    engine.check(generation);
+    generation.prompt.swap(prompt);
+  }
+  if (request.is_chat() || request.format.constrained()) apply_format(engine.tokenizer(), request.format, generation);
   return request;
 }
 

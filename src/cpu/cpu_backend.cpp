@@ -50,9 +50,14 @@ class CpuBackend final : public Backend {
     co_return result;
   }
 
-  Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt) override {
-    sequences_[sequence].sampler = Sampler(sampling, prompt);
+  Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt,
+                        std::span<const Token> generated) override {
+    sequences_[sequence].sampler = Sampler(sampling, prompt, generated);
     co_return;
+  }
+
+  void allow_only(SequenceId sequence, uint32_t position, const TokenMask& mask) override {
+    sequences_[sequence].sampler.allow_only(position, mask);
   }
 
   Task<> submit(std::span<const Row> rows) override {
@@ -67,8 +72,11 @@ class CpuBackend final : public Backend {
     Delivery delivery = std::move(requests_.front());
     requests_.pop_front();
     if (delivery.error) std::rethrow_exception(delivery.error);
+    received_logprobs_ = std::move(delivery.logprobs);
     co_return std::move(delivery.tokens);
   }
+
+  Logprobs received_logprobs(size_t index) const override { return received_logprobs_.at(index); }
 
   void release(SequenceId sequence) override {
     cache_.release(sequence);
@@ -92,6 +100,7 @@ class CpuBackend final : public Backend {
 
   struct Delivery {
     std::vector<Token> tokens;
+    std::vector<Logprobs> logprobs;
     std::exception_ptr error;
   };
 
@@ -118,6 +127,7 @@ class CpuBackend final : public Backend {
       Sequence& sequence = sequences_[row.sequence];
       try {
         sequence.last_sampled = sequence.sampler.sample({logits, vocabulary_}, row.position);
+        delivery.logprobs.push_back(sequence.sampler.logprobs({logits, vocabulary_}, sequence.last_sampled));
       } catch (const Error&) {
         delivery.error = std::current_exception();
       }
@@ -137,6 +147,7 @@ class CpuBackend final : public Backend {
   std::map<SequenceId, Sequence> sequences_;
   Delivery unrequested_;
   std::deque<Delivery> requests_;
+  std::vector<Logprobs> received_logprobs_;
 };
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include "cpu/sampler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <iterator>
 #include <limits>
+#include <ranges>
 
 #include "base/error.h"
 #include "cpu/row_ops.h"
@@ -48,22 +50,49 @@ Token likeliest(std::span<const float> logits) {
 
 }  // namespace
 
-Sampler::Sampler(const Sampling& sampling, std::span<const Token> prompt) : sampling_(sampling) {
+Sampler::Sampler(const Sampling& sampling, std::span<const Token> prompt, std::span<const Token> generated)
+    : sampling_(sampling) {
   if (!sampling.penalized()) return;
   for (const Token token : prompt) times_generated_.emplace(token, 0);
+  for (const Token token : generated) ++times_generated_[token];
+}
+
+void Sampler::allow_only(uint32_t position, const TokenMask& mask) {
+  masked_position_ = position;
+  mask_ = mask;
 }
 
 Token Sampler::sample(std::span<const float> logits, uint32_t position) {
   logits = penalize(logits);
-  Token token = 0;
-  if (sampling_.greedy()) {
-    token = likeliest(logits);
-  } else {
-    const double total = weigh(logits);
-    token = token_reaching(weights_, total * sampling_draw(sampling_.seed, position));
+  const float draw = sampling_draw(sampling_.seed, position);
+  Token token = pick(logits, draw);
+  if (masked_position_ == position && !allows(mask_, token)) {
+    masked_.resize(logits.size());
+    for (Token i = 0; i < logits.size(); ++i) masked_[i] = allows(mask_, i) ? logits[i] : -kLargest;
+    token = pick(masked_, second_draw(draw));
   }
   if (sampling_.penalized()) ++times_generated_[token];
   return token;
+}
+
+Token Sampler::pick(std::span<const float> logits, float draw) {
+  if (sampling_.greedy()) return likeliest(logits);
+  const double total = weigh(logits);
+  return token_reaching(weights_, total * draw);
+}
+
+Logprobs Sampler::logprobs(std::span<const float> logits, Token sampled) {
+  if (!sampling_.top_logprobs) return {};
+  weights_.assign(logits.begin(), logits.end());
+  exponentiate(weights_, 1);
+  const float best = maximum(logits);
+  const auto log_total = static_cast<float>(std::log(total_of(weights_)));
+  Logprobs result{.sampled = logits[sampled] - best - log_total, .top_count = *sampling_.top_logprobs};
+  std::vector<Token> top(result.top_count);
+  std::ranges::partial_sort_copy(std::views::iota(Token{0}, static_cast<Token>(logits.size())), top,
+                                 [&](Token a, Token b) { return std::pair(logits[a], b) > std::pair(logits[b], a); });
+  for (size_t i = 0; i < top.size(); ++i) result.top[i] = {top[i], logits[top[i]] - best - log_total};
+  return result;
 }
 
 std::vector<double> Sampler::probabilities(std::span<const float> logits) {
@@ -80,7 +109,7 @@ std::vector<double> Sampler::probabilities(std::span<const float> logits) {
 
 std::span<const float> Sampler::penalize(std::span<const float> logits) {
   if (!all_finite(logits)) fail(ErrorKind::numeric, "the model produced logits that are not finite");
-  if (times_generated_.empty()) return logits;
+  if (!sampling_.penalized()) return logits;
   penalized_.assign(logits.begin(), logits.end());
   for (const auto [token, times] : times_generated_) {
     double logit = logits[token];
@@ -88,6 +117,7 @@ std::span<const float> Sampler::penalize(std::span<const float> logits) {
     if (times > 0) logit -= sampling_.presence_penalty + double{sampling_.frequency_penalty} * times;
     penalized_[token] = static_cast<float>(std::clamp<double>(logit, -kLargest, kLargest));
   }
+  for (const auto& [token, bias] : sampling_.biases) penalized_[token] += bias;
   return penalized_;
 }
 

@@ -1,4 +1,4 @@
 weft_library(engine
-  SOURCES bench.cpp engine.cpp generation.cpp load.cpp pacer.cpp prefix_cache.cpp processor.cpp scheduler.cpp
-          stop_strings.cpp
+  SOURCES bench.cpp constraint.cpp engine.cpp generation.cpp job.cpp load.cpp pacer.cpp prefix_cache.cpp processor.cpp
+          scheduler.cpp stop_strings.cpp
   USES weft_base weft_files weft_text weft_webgpu weft_cpu weft_models)

@@ -41,6 +41,13 @@ Sampling checked(Sampling sampling, uint32_t vocabulary) {
   check_range("repetition_penalty", sampling.repetition_penalty, 0.01F, 100);
   check_range("presence_penalty", sampling.presence_penalty, -2, 2);
   check_range("frequency_penalty", sampling.frequency_penalty, -2, 2);
+  for (const auto& [token, bias] : sampling.biases) {
+    if (token >= vocabulary)
+      fail(ErrorKind::invalid_input, "logit_bias has token {}, outside the model's vocabulary of {}", token,
+           vocabulary);
+    check_range("logit_bias", bias, -100, 100);
+  }
+  if (sampling.top_logprobs) sampling.top_logprobs = std::min({*sampling.top_logprobs, Logprobs::kMostTop, vocabulary});
   if (sampling.temperature < kLeastTemperature || sampling.top_p == 0) sampling.temperature = 0;
   if (sampling.top_k >= vocabulary) sampling.top_k = 0;
   return sampling;
@@ -65,7 +72,8 @@ Engine::Engine(std::unique_ptr<Backend> backend, EngineInfo info, std::optional<
       scheduler_(std::make_shared<Scheduler>(
           std::move(backend), SchedulerOptions{.context = info_.context,
                                                .prefill_rows = info_.on_gpu ? kGpuPrefillRows : kCpuPrefillRows,
-                                               .run_ahead = info_.on_gpu})) {}
+                                               .run_ahead = info_.on_gpu,
+                                               .vocabulary = info_.vocabulary})) {}
 
 uint64_t Engine::memory_bytes() const { return scheduler_->memory_bytes(); }
 
@@ -93,12 +101,17 @@ Request Engine::chat_request(std::vector<Token> prompt) const {
   return chat;
 }
 
-Generation Engine::generate(Request request) const {
+void Engine::check(const Request& request) const {
   check_tokens(request.prompt, info_);
   if (request.prompt.size() == info_.context) {
     fail(ErrorKind::context_overflow, "the prompt fills the context of {} tokens, leaving no room for a reply",
          info_.context);
   }
+  checked(request.sampling, info_.vocabulary);
+}
+
+Generation Engine::generate(Request request) const {
+  check(request);
   request.sampling = checked(request.sampling, info_.vocabulary);
   return {scheduler_, tokenizer_, std::move(request)};
 }
@@ -158,6 +171,13 @@ Task<std::vector<KernelTime>> Engine::profile(Step step) const {
   });
   std::ranges::sort(runs, {}, total_seconds);
   co_return std::move(runs[(runs.size() - 1) / 2]);
+}
+
+void Engine::limit_streams(uint32_t streams) const { scheduler_->limit_streams(std::clamp(streams, 1U, kMostStreams)); }
+
+Task<> Engine::advance() const {
+  const auto scheduler = scheduler_;
+  co_await scheduler->advance();
 }
 
 Task<> Engine::close() const {

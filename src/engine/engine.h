@@ -46,8 +46,15 @@ class Engine {
   Request request(std::vector<Token> prompt) const;
   // The same for a prompt that the chat template made.
   Request chat_request(std::vector<Token> prompt) const;
+  // Throws for a request that does not fit or is out of range. This and the four calls above suit any thread.
+  void check(const Request& request) const;
+
   // Checks the request and queues it.
   Generation generate(Request request) const;
+  // Lets fewer than kMostStreams requests run at once, since each needs a cache.
+  void limit_streams(uint32_t streams) const;
+  // Moves every request along a little, which `Generation::next` otherwise does.
+  Task<> advance() const;
 
   // [tokens - from, vocabulary], computed `step` tokens at a time; 0 lets the engine choose. The tokens before `from`
   // are only context, and are fed at once.

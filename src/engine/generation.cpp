@@ -15,15 +15,17 @@ struct Generation::State {
   Usage usage;
   std::optional<Finish> finish;
 
-  bool has_unread() const { return usage.completion_tokens < job->output.size(); }
+  bool has_unread() const { return usage.completion_tokens < job->reply().size(); }
 
   void read_token(Piece& piece) {
-    const Job::Arrival arrival = job->output[usage.completion_tokens++];
-    usage.prefill_seconds = job->output.front().seconds;
-    usage.decode_seconds = arrival.seconds - usage.prefill_seconds;
-    piece.tokens.push_back(arrival.token);
-    const bool is_stop_token = job->finish == Finish::stop && !has_unread();
-    if (decoder && !is_stop_token) piece.text += stops.push(decoder->push(arrival.token));
+    const size_t index = usage.completion_tokens++;
+    const Token token = job->reply()[index];
+    usage.prefill_seconds = job->arrival_seconds.front();
+    usage.decode_seconds = job->arrival_seconds[index] - usage.prefill_seconds;
+    piece.tokens.push_back(token);
+    if (job->stopped_by_token && !has_unread()) return;
+    if (index < job->logprobs.size()) piece.logprobs.push_back(job->logprobs[index]);
+    if (decoder) piece.text += stops.push(decoder->push(token));
   }
 
   void end(Finish reason) {
@@ -35,7 +37,8 @@ struct Generation::State {
 Generation::Generation(std::shared_ptr<Scheduler> scheduler, const std::optional<Tokenizer>& tokenizer, Request request)
     : state_(std::make_unique<State>(State{std::move(scheduler), StopStrings(request.stop_strings)})) {
   if (tokenizer) {
-    state_->decoder.emplace(*tokenizer, DecodeOptions{.starts_text = request.starts_text});
+    state_->decoder.emplace(
+        *tokenizer, DecodeOptions{.starts_text = request.starts_text, .shown_controls = request.shown_controls});
   } else if (!request.stop_strings.empty()) {
     fail(ErrorKind::invalid_input, "stop strings need a tokenizer, and the model has none");
   }
@@ -50,10 +53,14 @@ Generation::~Generation() {
 }
 
 Task<Piece> Generation::next() {
+  if (!state_->job->over() && !state_->has_unread()) co_await state_->scheduler->advance();
+  co_return take();
+}
+
+Piece Generation::take() {
   State& state = *state_;
   const Job& job = *state.job;
-  if (!job.over() && !state.has_unread()) co_await state.scheduler->advance();
-  if (state.finish) co_return Piece{.finish = state.finish};
+  if (state.finish) return {.finish = state.finish};
   if (job.error && !state.has_unread()) std::rethrow_exception(job.error);
 
   Piece piece;
@@ -66,7 +73,7 @@ Task<Piece> Generation::next() {
   if (state.stops.found()) state.end(Finish::stop);
   if (job.finish) state.end(*job.finish);
   piece.finish = state.finish;
-  co_return piece;
+  return piece;
 }
 
 void Generation::abort() { state_->end(Finish::aborted); }

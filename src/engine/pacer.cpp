@@ -14,13 +14,20 @@ constexpr double kShortestQueueSeconds = 0.02;
 constexpr double kShortestReadSeconds = 1e-4;
 constexpr double kMostSteps = 512;
 constexpr uint32_t kReadsInFlight = 4;
+// Waiting this share of a step for each token costs less than drafts that fail.
+constexpr double kTolerableWaitSteps = 0.2;
+constexpr uint32_t kAcceptedPerExtraStep = 8;
+
+// Pauses only ever make a sample too long, so a shorter one is believed at once and a longer one by degrees.
+void update(double& estimate, double sample, double most_growth) {
+  estimate = estimate == 0 ? sample : std::min(sample, estimate * most_growth);
+}
 
 }  // namespace
 
 void Pacer::observe(uint32_t steps, double seconds) {
   seconds = std::max(seconds, kShortestReadSeconds);
-  // Pauses only ever make a sample too long, so a shorter one is believed at once and a longer one by degrees.
-  step_seconds_ = step_seconds_ == 0 ? seconds / steps : std::min(seconds / steps, step_seconds_ * 1.25);
+  update(step_seconds_, seconds / steps, 1.25);
   // Behind a long queue a read shows only that the latency is no more than its wait.
   latency_seconds_ = std::min(seconds, steps <= 2 ? kLongestLatencySeconds : latency_seconds_);
 }
@@ -37,6 +44,21 @@ uint32_t Pacer::steps_in_flight() const {
 
 uint32_t Pacer::steps_in_flight_at_start() const { return steps_to_cover(latency_seconds_); }
 
-uint32_t Pacer::steps_per_read() const { return std::max(steps_in_flight() / kReadsInFlight, 1U); }
+uint32_t steps_per_read(uint32_t steps_in_flight) { return std::max(steps_in_flight / kReadsInFlight, 1U); }
+
+void DraftPacer::observe(uint32_t steps, double seconds) {
+  seconds = std::max(seconds, kShortestReadSeconds);
+  update(round_trip_seconds_, seconds, steps == 1 ? 2 : 1);
+  if (steps > 1) update(step_seconds_, seconds / steps, 1.05);
+  if (probes_ > 0) --probes_;
+}
+
+uint32_t DraftPacer::steps_in_flight(uint32_t accepted) const {
+  if (probes_ > 0) return 1;
+  const double steps = step_seconds_ == 0 ? 2 : round_trip_seconds_ / step_seconds_;
+  // While the device still idles, steps seem to take the round trip divided by their number, so there is a margin.
+  const double wanted = steps < 1 + kTolerableWaitSteps ? 1 : std::ceil(steps * 1.05);
+  return static_cast<uint32_t>(std::min(wanted, kMostSteps)) + accepted / kAcceptedPerExtraStep;
+}
 
 }  // namespace weft

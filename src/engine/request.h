@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,11 @@
 
 namespace weft {
 
+class Grammar;
+
+// How many requests decode together. Others wait.
+inline constexpr uint32_t kMostStreams = 32;
+
 // What to generate. `Engine::request` fills in the model's defaults.
 struct Request {
   std::vector<Token> prompt;
@@ -16,8 +22,10 @@ struct Request {
   std::optional<uint32_t> max_tokens;  // the context is a limit too
   std::vector<Token> stop_tokens;
   std::vector<std::string> stop_strings;
-  bool starts_text = false;  // true for a chat reply, whose prefix space is dropped
-  bool reuse_prefix = true;  // false computes the whole prompt even if its start is cached
+  std::shared_ptr<const Grammar> grammar;  // which the reply must follow
+  std::vector<Token> shown_controls;       // control tokens to spell in the text
+  bool starts_text = false;                // true for a chat reply, whose prefix space is dropped
+  bool reuse_prefix = true;                // false computes the whole prompt even if its start is cached
 };
 
 enum class Finish : uint8_t { stop, length, aborted };

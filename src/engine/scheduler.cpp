@@ -20,11 +20,7 @@ void Scheduler::check_open() const {
 
 std::shared_ptr<Job> Scheduler::add(Request request) {
   check_open();
-  auto job = std::make_shared<Job>();
-  const auto room = static_cast<uint32_t>(options_.context - request.prompt.size());
-  job->max_tokens = std::min(request.max_tokens.value_or(room), room);
-  job->request = std::move(request);
-  if (job->max_tokens == 0) job->finish = Finish::length;
+  auto job = std::make_shared<Job>(std::move(request), options_.context, options_.vocabulary);
   std::erase_if(waiting_, [](const auto& other) { return other->over(); });
   waiting_.push_back(job);
   return job;
@@ -37,7 +33,7 @@ Task<> Scheduler::advance() {
   retire();
   admit();
   for (const auto& job : running_) {
-    if (!job->over() && !job->prefilled()) co_await prefill(job);
+    if (!job->over() && !job->prefilled) co_await prefill(job);
   }
   co_await decode();
   if (!reads_.empty()) co_await receive_read();
@@ -48,8 +44,7 @@ Task<> Scheduler::advance() {
 void Scheduler::retire() {
   for (const auto& job : running_) {
     if (!job->over()) continue;
-    std::vector<Token> held = std::move(job->request.prompt);
-    for (const Job::Arrival& arrival : job->output) held.push_back(arrival.token);
+    std::vector<Token> held = job->tokens;
     held.resize(std::min<size_t>(held.size(), job->position));
     cache_.give_back(job->sequence, std::move(held));
   }
@@ -59,31 +54,44 @@ void Scheduler::retire() {
 
 void Scheduler::admit() {
   const double now_seconds = options_.clock_seconds();
-  for (; !waiting_.empty() && running_.size() < kMostStreams; waiting_.pop_front()) {
+  for (; !waiting_.empty() && running_.size() < most_streams_; waiting_.pop_front()) {
     const auto& job = waiting_.front();
     if (job->over()) continue;
     // The prompt's last token always runs, for its logits.
-    const std::span prompt(job->request.prompt);
-    const auto claim = cache_.claim(prompt.first(job->request.reuse_prefix ? prompt.size() - 1 : 0));
+    const auto claim = cache_.claim(job->prompt().first(job->request.reuse_prefix ? job->prompt_tokens - 1 : 0));
     job->sequence = claim.sequence;
     job->position = job->cached_tokens = claim.shared_tokens;
     job->start_seconds = now_seconds;
+    if (job->constraint && running_.empty()) draft_pacer_.probe();
     running_.push_back(job);
   }
 }
 
+// The job's rows up to `end`. The last token that it has, or one that it does not have yet, samples the next.
+void Scheduler::add_rows(const Job& job, size_t end) {
+  for (uint32_t position = job.position; position < end; ++position) {
+    const Token token = position < job.tokens.size() ? job.tokens[position] : kLastSampled;
+    rows_.push_back({token, job.sequence, position, position + 1 >= job.tokens.size()});
+  }
+}
+
+Task<> Scheduler::constrain(Job& job) {
+  if (std::exchange(job.miscounted, false)) {
+    co_await backend_->start_sampling(job.sequence, job.request.sampling, job.prompt(), job.reply());
+  }
+  backend_->allow_only(job.sequence, static_cast<uint32_t>(job.tokens.size() - 1), job.constraint->mask());
+}
+
 // Queues the prompt's next piece. The first token gets a read of its own, so that it waits for no later step.
 Task<> Scheduler::prefill(const std::shared_ptr<Job>& job) {
-  const std::vector<Token>& prompt = job->request.prompt;
-  const size_t end = std::min(size_t{job->position} + options_.prefill_rows, prompt.size());
+  const uint32_t end = std::min(job->position + options_.prefill_rows, job->prompt_tokens);
   rows_.clear();
-  for (uint32_t position = job->position; position < end; ++position) {
-    rows_.push_back({prompt[position], job->sequence, position, position + 1 == prompt.size()});
-  }
+  add_rows(*job, end);
   next_read_.follows_prefill = true;
   try {
     if (job->position == job->cached_tokens) {
-      co_await backend_->start_sampling(job->sequence, job->request.sampling, prompt);
+      co_await backend_->start_sampling(job->sequence, job->request.sampling, job->prompt());
+      if (job->constraint) co_await constrain(*job);
     }
     co_await backend_->submit(rows_);
   } catch (...) {
@@ -91,28 +99,48 @@ Task<> Scheduler::prefill(const std::shared_ptr<Job>& job) {
     request_read();
     co_return;
   }
-  job->position = static_cast<uint32_t>(end);
-  if (!job->prefilled()) co_return;
-  next_read_.owners.push_back(job);
+  job->position = end;
+  job->prefilled = end == job->prompt_tokens;
+  if (!job->prefilled) co_return;
+  next_read_.owners.push_back({job, job->draft});
   ++next_read_.steps;
   ++steps_unread_;
   request_read();
 }
 
-// Queues steps with a row for each decoding job, until enough are in flight.
+// How many steps may be in flight for the sake of constrained jobs, if there are any.
+std::optional<uint32_t> Scheduler::draft_steps() const {
+  std::optional<uint32_t> steps;
+  for (const auto& job : running_) {
+    if (!job->constraint || job->over()) continue;
+    steps = std::min(steps.value_or(UINT32_MAX), draft_pacer_.steps_in_flight(job->draft_tokens));
+  }
+  return steps;
+}
+
+// Queues steps with rows for each decoding job, until enough are in flight.
 Task<> Scheduler::decode() {
-  const uint32_t most_unread = prefill_in_flight() ? pacer_.steps_in_flight_at_start() : pacer_.steps_in_flight();
+  const uint32_t most_steps = draft_steps().value_or(UINT32_MAX);
+  const uint32_t read_steps = steps_per_read(std::min(pacer_.steps_in_flight(), most_steps));
+  const uint32_t most_unread =
+      std::min(prefill_in_flight() ? pacer_.steps_in_flight_at_start() : pacer_.steps_in_flight(), most_steps);
+  const auto end_of = [](const Job& job) {
+    return std::max(static_cast<uint32_t>(job.tokens.size()), job.position + 1);
+  };
   Jobs jobs;
   while (steps_unread_ < most_unread) {
+    const double start_seconds = options_.clock_seconds();
     jobs.clear();
     rows_.clear();
     for (const auto& job : running_) {
-      // The row at position p samples the token at p + 1.
-      if (job->over() || !job->prefilled() || job->position + 1 >= job->request.prompt.size() + job->max_tokens) {
-        continue;
+      if (!job->wants_step()) continue;
+      try {
+        if (job->constraint && job->caught_up()) co_await constrain(*job);
+        add_rows(*job, end_of(*job));
+        jobs.push_back(job);
+      } catch (...) {
+        fail_jobs({job});
       }
-      jobs.push_back(job);
-      rows_.push_back({kLastSampled, job->sequence, job->position, true});
     }
     if (jobs.empty()) break;
     try {
@@ -122,10 +150,13 @@ Task<> Scheduler::decode() {
       request_read();
       break;
     }
-    for (const auto& job : jobs) ++job->position;
-    next_read_.owners.insert(next_read_.owners.end(), jobs.begin(), jobs.end());
+    for (const auto& job : jobs) {
+      job->position = end_of(*job);
+      next_read_.owners.push_back({job, job->draft});
+    }
     ++steps_unread_;
-    if (++next_read_.steps >= pacer_.steps_per_read()) request_read();
+    next_read_.start_seconds = start_seconds;
+    if (++next_read_.steps >= read_steps) request_read();
   }
   // Leftover steps join the next read if more will follow, or else small reads would breed small reads.
   if (next_read_.steps > 0 && (steps_unread_ < most_unread || reads_.empty())) request_read();
@@ -154,21 +185,27 @@ Task<> Scheduler::receive_read() {
     if (tokens.size() < read.owners.size()) fail(ErrorKind::device, "the device lost sampled tokens");
     const double now_seconds = options_.clock_seconds();
     // A read that nobody wanted may have lain finished for any time.
-    const bool awaited = std::ranges::any_of(read.owners, [](const auto& job) { return !job->over(); });
-    if (awaited && read.steps_unread > 0) pacer_.observe(read.steps_unread, now_seconds - read.request_seconds);
-    for (size_t i = 0; i < read.owners.size(); ++i) deliver(*read.owners[i], tokens[i], now_seconds);
+    const bool awaited = std::ranges::any_of(read.owners, [](const Owner& owner) { return !owner.job->over(); });
+    if (awaited && read.steps_unread > 0) {
+      pacer_.observe(read.steps_unread, now_seconds - read.request_seconds);
+      if (draft_steps()) draft_pacer_.observe(read.steps_unread, now_seconds - read.start_seconds);
+    }
+    for (size_t i = 0; i < read.owners.size(); ++i) deliver(read.owners[i], tokens[i], i, now_seconds);
   } catch (...) {
-    fail_jobs(read.owners);
+    for (const Owner& owner : read.owners) fail_jobs({owner.job});
+    failed_ = true;
   }
 }
 
-void Scheduler::deliver(Job& job, Token token, double now_seconds) {
-  if (job.over()) return;
-  job.output.push_back({token, now_seconds - job.start_seconds});
-  if (std::ranges::count(job.request.stop_tokens, token) > 0) {
-    job.finish = Finish::stop;
-  } else if (job.output.size() == job.max_tokens) {
-    job.finish = Finish::length;
+void Scheduler::deliver(const Owner& owner, Token token, size_t index, double now_seconds) {
+  Job& job = *owner.job;
+  if (job.over() || job.draft != owner.draft) return;
+  try {
+    std::optional<Logprobs> logprobs;
+    if (job.request.sampling.top_logprobs) logprobs = backend_->received_logprobs(index);
+    job.receive(token, logprobs ? &*logprobs : nullptr, now_seconds);
+  } catch (...) {
+    job.error = std::current_exception();
   }
 }
 

@@ -1,21 +1,16 @@
 #pragma once
 
 #include <deque>
-#include <exception>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
+#include "engine/job.h"
 #include "engine/pacer.h"
 #include "engine/prefix_cache.h"
-#include "engine/request.h"
 #include "engine/turn.h"
 
 namespace weft {
-
-// How many requests decode together. Others wait.
-inline constexpr uint32_t kMostStreams = 32;
 
 double steady_seconds();
 
@@ -24,28 +19,7 @@ struct SchedulerOptions {
   uint32_t prefill_rows;  // the most in one step; between steps a request can be aborted, and others decode
   bool run_ahead;         // false if `submit` does the work itself, so that nothing would be gained
   std::function<double()> clock_seconds = steady_seconds;
-};
-
-// A request and its progress.
-struct Job {
-  struct Arrival {
-    Token token;
-    double seconds;  // since work on the request started
-  };
-
-  Request request;
-  uint32_t max_tokens = 0;
-  std::vector<Arrival> output;
-  uint32_t cached_tokens = 0;
-  std::optional<Finish> finish;
-  std::exception_ptr error;
-
-  SequenceId sequence = 0;
-  uint32_t position = 0;  // of its next row
-  double start_seconds = 0;
-
-  bool over() const { return finish || error; }
-  bool prefilled() const { return position >= request.prompt.size(); }
+  uint32_t vocabulary = 0;
 };
 
 // The one generation loop. It has no thread: whoever wants tokens calls `advance`, which moves every job along.
@@ -55,6 +29,8 @@ class Scheduler {
 
   const SchedulerOptions& options() const { return options_; }
   uint64_t memory_bytes() const { return backend_ ? backend_->memory_bytes() : 0; }
+
+  void limit_streams(uint32_t streams) { most_streams_ = streams; }
 
   // The request must have been checked. To abort the job, set its `finish`.
   std::shared_ptr<Job> add(Request request);
@@ -71,13 +47,19 @@ class Scheduler {
  private:
   using Jobs = std::vector<std::shared_ptr<Job>>;
 
+  struct Owner {
+    std::shared_ptr<Job> job;
+    uint32_t draft;
+  };
+
   // The steps whose tokens are fetched together.
   struct Read {
-    Jobs owners;  // of each token
+    std::vector<Owner> owners;  // of each token
     uint32_t steps = 0;
     bool follows_prefill = false;
     uint32_t steps_unread = 0;  // when it was requested; 0 if its wait will say nothing about decoding
     double request_seconds = 0;
+    double start_seconds = 0;  // of work on its last step
   };
 
   void check_open() const;
@@ -85,9 +67,12 @@ class Scheduler {
   void admit();
   Task<> prefill(const std::shared_ptr<Job>& job);
   Task<> decode();
+  Task<> constrain(Job& job);
+  void add_rows(const Job& job, size_t end);
+  std::optional<uint32_t> draft_steps() const;
   void request_read();
   Task<> receive_read();
-  void deliver(Job& job, Token token, double now_seconds);
+  void deliver(const Owner& owner, Token token, size_t index, double now_seconds);
   void fail_jobs(const Jobs& jobs);
   bool prefill_in_flight() const;
 
@@ -95,12 +80,14 @@ class Scheduler {
   SchedulerOptions options_;
   Turn turn_;
   Pacer pacer_;
+  DraftPacer draft_pacer_;
   PrefixCache cache_;
   std::deque<std::shared_ptr<Job>> waiting_;
   Jobs running_;
   std::vector<Row> rows_;
   Read next_read_;
   std::deque<Read> reads_;
+  uint32_t most_streams_ = kMostStreams;
   uint32_t steps_unread_ = 0;
   bool failed_ = false;  // since the last round, so that cached prefixes are in doubt
   bool closed_ = false;

@@ -14,7 +14,6 @@
 
 namespace weft {
 
-using Token = uint32_t;
 using SequenceId = uint32_t;  // small numbers, chosen by the caller
 
 // As a row's token: whatever was last sampled for the row's sequence, which the caller need not have seen yet.
@@ -60,8 +59,13 @@ class Backend {
   // Runs a step and returns the output rows' logits, [outputs, vocabulary].
   virtual Task<std::vector<float>> logits(std::span<const Row> rows) = 0;
 
-  // Sets how a sequence's tokens are drawn, and restarts its penalties from `prompt`.
-  virtual Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt) = 0;
+  // Sets how a sequence's tokens are drawn, and restarts its penalties from `prompt` and what was `generated` since.
+  virtual Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt,
+                                std::span<const Token> generated = {}) = 0;
+
+  // Masks the token that a constrained sequence samples at `position`: if the draw is not allowed, a second one is made
+  // among the tokens that are. So a step without the mask gives the same token whenever it gives an allowed one.
+  virtual void allow_only(SequenceId sequence, uint32_t position, const TokenMask& mask) = 0;
 
   // Queues a step that samples a token for each output row, at most one a sequence. It does not wait for the device.
   virtual Task<> submit(std::span<const Row> rows) = 0;
@@ -71,6 +75,8 @@ class Backend {
 
   // The oldest request's tokens, in the order of their rows. Throws `numeric` if their logits were not finite.
   virtual Task<std::vector<Token>> receive_tokens() = 0;
+  // Of one of the tokens last received, whose sampling asked for them.
+  virtual Logprobs received_logprobs(size_t index) const = 0;
 
   // Frees a sequence's cache for others.
   virtual void release(SequenceId sequence) = 0;

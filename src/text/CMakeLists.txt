@@ -2,7 +2,8 @@
 set(cargo_folder ${PROJECT_SOURCE_DIR}/build/cargo)
 if(EMSCRIPTEN)
   set(rust_target wasm32-unknown-emscripten)
-  set(cargo_flags --target ${rust_target})
+  # llguidance also makes a shared library, which nothing uses and emcc cannot link.
+  set(cargo_flags --target ${rust_target} --config target.${rust_target}.linker='true')
 endif()
 cmake_path(SET bindings NORMALIZE ${cargo_folder}/${rust_target}/release/libweft_text_bindings.a)
 file(GLOB rust_sources CONFIGURE_DEPENDS rust/src/*.rs)
@@ -11,13 +12,14 @@ add_custom_command(
   COMMAND cargo build --release --target-dir ${cargo_folder} ${cargo_flags}
   DEPENDS rust/Cargo.toml ${rust_sources}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/rust
-  COMMENT "Building the tokenizers and minijinja crates"
+  COMMENT "Building the tokenizers, minijinja and llguidance crates"
   VERBATIM)
 add_custom_target(weft_text_bindings DEPENDS ${bindings})
 
 weft_library(text
   SOURCES bindings.cpp bpe.cpp chat_template.cpp control_spellings.cpp encoder.cpp folder_vocabulary.cpp gguf_export.cpp
-          gguf_vocabulary.cpp pipeline.cpp sentencepiece.cpp text_decoder.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
+          gguf_vocabulary.cpp grammar.cpp pipeline.cpp sentencepiece.cpp text_decoder.cpp tokenizer.cpp utf8.cpp
+          vocabulary.cpp
   USES weft_files ${bindings})
 if(NOT EMSCRIPTEN)
   find_package(Threads REQUIRED)

@@ -4,10 +4,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
-// The Rust crates `tokenizers` and `minijinja`, through the C interface in rust/src/lib.rs. Failures throw.
+// The Rust crates `tokenizers`, `minijinja` and `llguidance`, through the C interface in rust/src. Failures throw.
 namespace weft::bindings {
 
 struct Tokenizer;
@@ -25,5 +27,20 @@ void split(const Tokenizer& tokenizer, std::string_view text, bool parse_control
            const std::function<void(const Part&)>& take);
 
 std::string render_template(std::string_view source, std::string_view variables_json);
+
+struct GrammarCompiler;
+struct Matcher;
+using OwnedMatcher = std::unique_ptr<Matcher, void (*)(Matcher*)>;
+
+// `words` are the tokens' bytes, with 0xFF before those of control tokens; the last ends a text. `encode` may throw,
+// and must outlive the compiler's matchers.
+using Encode = std::function<std::vector<uint32_t>(std::string_view)>;
+std::shared_ptr<const GrammarCompiler> new_grammar_compiler(std::span<const std::string> words, const Encode& encode);
+
+OwnedMatcher new_matcher(const GrammarCompiler& compiler, std::string_view grammar_json);
+OwnedMatcher copy(const Matcher& matcher);
+
+enum class Question : uint8_t { accept, forced, mask, complete, ended };
+std::vector<uint32_t> ask(Matcher& matcher, Question question, uint32_t token = 0);
 
 }  // namespace weft::bindings

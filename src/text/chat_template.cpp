@@ -66,6 +66,10 @@ ChatTemplate::ChatTemplate(const Vocabulary& vocabulary) : transcript_(!vocabula
   }
 }
 
+bool ChatTemplate::mentions(std::string_view text) const {
+  return std::ranges::any_of(sources_, [&](const auto& named) { return named.second.find(text) != std::string::npos; });
+}
+
 std::string ChatTemplate::render(const Json& chat) const {
   check_messages(chat);
   Json variables = chat;

@@ -17,6 +17,7 @@ class ChatTemplate {
   explicit ChatTemplate(const Vocabulary& vocabulary);
 
   bool is_transcript() const { return transcript_; }
+  bool mentions(std::string_view text) const;
   std::string render(const Json& chat) const;
 
  private:

@@ -1,5 +1,6 @@
 #include "text/text_decoder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/utf8.h"
@@ -11,11 +12,13 @@ constexpr std::string_view kReplacementCharacter = "\uFFFD";
 TextDecoder::TextDecoder(Tokenizer tokenizer, DecodeOptions options)
     : tokenizer_(std::move(tokenizer)),
       show_control_(options.show_control),
+      shown_controls_(std::move(options.shown_controls)),
       drop_space_(options.starts_text && tokenizer_.adds_prefix_space()) {}
 
 std::string TextDecoder::push(Token token) {
   std::string_view bytes = tokenizer_.bytes(token);
-  if (bytes.empty() || (!show_control_ && tokenizer_.is_control(token))) return {};
+  const bool hidden = tokenizer_.is_control(token) && !show_control_ && std::ranges::count(shown_controls_, token) == 0;
+  if (bytes.empty() || hidden) return {};
   if (std::exchange(drop_space_, false) && bytes.starts_with(' ')) bytes.remove_prefix(1);
   pending_ += bytes;
 
@@ -36,7 +39,7 @@ std::string TextDecoder::finish() {
 }
 
 std::string decode(const Tokenizer& tokenizer, std::span<const Token> tokens, DecodeOptions options) {
-  TextDecoder decoder(tokenizer, options);
+  TextDecoder decoder(tokenizer, std::move(options));
   std::string text;
   for (const Token token : tokens) text += decoder.push(token);
   return text + decoder.finish();

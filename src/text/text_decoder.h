@@ -11,6 +11,7 @@ struct DecodeOptions {
   // True for a chat reply or a whole text, whose prefix space is dropped; false when continuing a prompt.
   bool starts_text = true;
   bool show_control = false;
+  std::vector<Token> shown_controls;  // these are shown anyway
 };
 
 // Turns tokens into text as they come. What it returns is always valid UTF-8: half a character waits for its other
@@ -26,6 +27,7 @@ class TextDecoder {
  private:
   Tokenizer tokenizer_;
   bool show_control_;
+  std::vector<Token> shown_controls_;
   bool drop_space_;
   std::string pending_;
 };

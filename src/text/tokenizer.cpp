@@ -1,9 +1,11 @@
 #include "text/tokenizer.h"
 
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "files/folder.h"
 #include "files/metadata.h"
+#include "text/bindings.h"
 #include "text/chat_template.h"
 #include "text/control_spellings.h"
 #include "text/encoder.h"
@@ -19,11 +21,23 @@ struct Tokenizer::State {
     for (Token token = 0; token < vocabulary.texts.size(); ++token) bytes.push_back(token_bytes(vocabulary, token));
   }
 
+  // Text from the middle of a reply has no prefix space, so a newline goes first to take it, and is then dropped.
+  std::vector<Token> encode_inner(std::string_view text) const {
+    if (vocabulary.pipeline.prefix_space() == PrefixSpace::never) return encoder.encode(text, false);
+    const std::vector<Token> tokens = encoder.encode(std::string("\n").append(text), false);
+    auto first = tokens.end();
+    for (size_t spelled = 0; first != tokens.begin() && spelled < text.size();) spelled += bytes[*--first].size();
+    return {first, tokens.end()};
+  }
+
   Vocabulary vocabulary;
   Encoder encoder;
   ChatTemplate chat_template;
   ControlSpellings spellings;
   std::vector<std::string> bytes;
+  bindings::Encode grammar_encoder = std::bind_front(&State::encode_inner, this);
+  mutable std::mutex grammar_mutex;
+  mutable std::shared_ptr<const bindings::GrammarCompiler> grammar_compiler;
 };
 
 Tokenizer::Tokenizer(Vocabulary vocabulary) : state_(std::make_shared<State>(std::move(vocabulary))) {}
@@ -70,6 +84,8 @@ std::vector<Token> Tokenizer::encode_chat(const Json& chat) const {
 
 bool Tokenizer::has_chat_template() const { return !state_->chat_template.is_transcript(); }
 
+bool Tokenizer::chat_template_mentions(std::string_view text) const { return state_->chat_template.mentions(text); }
+
 std::span<const std::string_view> Tokenizer::chat_stop_strings() const {
   if (has_chat_template()) return {};
   return ChatTemplate::kTranscriptStops;
@@ -92,5 +108,20 @@ std::optional<Token> Tokenizer::bos() const { return state_->vocabulary.role("bo
 std::optional<Token> Tokenizer::eos() const { return state_->vocabulary.role("eos_token"); }
 
 std::span<const Token> Tokenizer::stop_tokens() const { return state_->vocabulary.stop_tokens; }
+
+const bindings::GrammarCompiler& Tokenizer::grammar_compiler() const {
+  const std::scoped_lock lock(state_->grammar_mutex);
+  if (!state_->grammar_compiler) {
+    std::vector<std::string> words = state_->bytes;
+    for (Token token = 0; token < words.size(); ++token) {
+      if (words[token].starts_with('\xFF')) words[token].clear();  // no part of any text
+      if (is_control(token) && !words[token].empty()) words[token].insert(0, 1, '\xFF');
+    }
+    // Requests differ in their stop tokens, so the compiler gets one that no model has.
+    words.emplace_back("\xFF<end>");
+    state_->grammar_compiler = bindings::new_grammar_compiler(words, state_->grammar_encoder);
+  }
+  return *state_->grammar_compiler;
+}
 
 }  // namespace weft

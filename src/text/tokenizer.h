@@ -16,6 +16,9 @@ namespace weft {
 class Folder;
 class Metadata;
 struct Vocabulary;
+namespace bindings {
+struct GrammarCompiler;
+}
 
 using Token = uint32_t;
 
@@ -43,6 +46,8 @@ class Tokenizer {
   std::vector<Token> encode_chat(const nlohmann::ordered_json& chat) const;
   // False if chats use the plain fallback template.
   bool has_chat_template() const;
+  // Whether the template's source has this text, such as the name of a switch.
+  bool chat_template_mentions(std::string_view text) const;
   // Where a reply ends, besides at a stop token. Only the fallback template needs any.
   std::span<const std::string_view> chat_stop_strings() const;
 
@@ -57,6 +62,9 @@ class Tokenizer {
   std::optional<Token> eos() const;
   // EOS, the end-of-turn tokens, and those that a folder's config.json and generation_config.json name.
   std::span<const Token> stop_tokens() const;
+
+  // For `Grammar`. It is made on first use.
+  const bindings::GrammarCompiler& grammar_compiler() const;
 
  private:
   struct State;

@@ -105,8 +105,13 @@ class GpuBackend final : public Backend {
     co_return all;
   }
 
-  Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt) override {
-    return sampler_.start(sequence, sampling, prompt);
+  Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt,
+                        std::span<const Token> generated) override {
+    return sampler_.start(sequence, sampling, prompt, generated);
+  }
+
+  void allow_only(SequenceId sequence, uint32_t position, const TokenMask& mask) override {
+    sampler_.allow_only(sequence, position, mask);
   }
 
   Task<> submit(std::span<const Row> rows) override {
@@ -116,6 +121,7 @@ class GpuBackend final : public Backend {
 
   void request_tokens() override { sampler_.request(); }
   Task<std::vector<Token>> receive_tokens() override { return sampler_.receive(); }
+  Logprobs received_logprobs(size_t index) const override { return sampler_.received_logprobs(index); }
   void release(SequenceId sequence) override { cache_.release(sequence); }
 
   Task<std::vector<KernelTime>> profile(std::span<const Row> rows) override {
@@ -232,7 +238,7 @@ class GpuBackend final : public Backend {
       throw;
     }
 
-    if (delivery == Delivery::tokens) sampler_.make_room(key.second.outputs);
+    if (delivery == Delivery::tokens) sampler_.make_room(key.second);
     entries_.assign(key.first.rows, {});
     for (uint32_t i = 0, outputs = 0; i < entries_.size(); ++i) {
       // Padding repeats the last row, so it computes and caches the same values and no kernel need skip it.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct SamplingShape {
   bool draws = false;
   bool top_k = false;
   bool top_p = false;
+  bool masked = false;
+  bool logprobs = false;
 
   auto operator<=>(const SamplingShape&) const = default;
 };
@@ -28,22 +31,25 @@ class Sampler {
 
   Sampler(Device& device, uint32_t vocabulary);
 
-  Task<> start(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt);
+  Task<> start(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt,
+               std::span<const Token> generated);
+  void allow_only(SequenceId sequence, uint32_t position, const TokenMask& mask);
   SamplingShape shape_of(std::span<const Row> rows) const;
   void plan(Planner& planner, const SamplingShape& shape, const Activation& logits);
 
-  float draw(const Row& row) const { return sampling_draw(sampling_of(row.sequence).seed, row.position); }
+  float draw(const Row& row) const { return sampling_draw(sequence_of(row).sampling.seed, row.position); }
   // Tokens wait for `request` in slots. A step makes room for all of its own, then takes them one by one.
-  void make_room(uint32_t tokens);
+  void make_room(const SamplingShape& shape);
   uint32_t take_slot() { return used_slots_++; }
   uint32_t spare_slot() const { return kSlots; }
   void request();
   Task<std::vector<Token>> receive();
+  Logprobs received_logprobs(size_t index) const { return received_logprobs_.at(index); }
 
   Binding last_sampled() const { return last_sampled_.whole(); }
   // Counts the times that a buffer was replaced.
   uint32_t generation() const { return generation_; }
-  uint64_t size_bytes() const { return history_.size_bytes(); }
+  uint64_t size_bytes() const { return notes_.size_bytes(); }
 
  private:
   static constexpr uint32_t kSlots = 4096;
@@ -51,18 +57,28 @@ class Sampler {
   struct Read {
     ReadId id;
     uint32_t tokens;
+    std::optional<ReadId> logprobs;
   };
 
-  Sampling sampling_of(SequenceId sequence) const;
+  struct Sequence {
+    Sampling sampling;
+    uint32_t notes_start = 0;  // of its own row, if it ever needed one
+    std::optional<uint32_t> masked_position;
+  };
+
+  const Sequence& sequence_of(const Row& row) const;
+  uint32_t note_words() const;
+  Task<uint32_t> add_notes();
   void read_slots();
 
   Device& device_;
   uint32_t vocabulary_;
-  std::map<SequenceId, Sampling> samplings_;
-  std::map<SequenceId, uint32_t> history_rows_;
-  Buffer settings_, last_sampled_, sampled_, history_;
+  std::map<SequenceId, Sequence> sequences_;
+  Buffer settings_, last_sampled_, sampled_, logprobs_, notes_;
   uint32_t generation_ = 0;
   uint32_t used_slots_ = 0;
+  bool slots_have_logprobs_ = false;
+  std::vector<Logprobs> received_logprobs_;
   std::vector<Read> unrequested_;
   std::deque<std::vector<Read>> requests_;
 };

@@ -1,36 +1,9 @@
-#include <gmock/gmock.h>
-
-#include <nlohmann/json.hpp>
-
-#include "chat/completion.h"
-#include "fake_backend.h"
-#include "files/metadata.h"
+#include "chat_fixtures.h"
 
 namespace weft::chat {
 namespace {
 
 using testing::ContainsRegex;
-
-constexpr Token kEos = 256;
-
-// A token for each byte, so that characters and stop strings span several.
-Tokenizer byte_tokenizer() {
-  std::vector<std::string> texts;
-  for (int byte = 0; byte < 256; ++byte) texts.push_back(std::format("<0x{:02X}>", byte));
-  std::vector<int32_t> types(texts.size(), 6);
-  texts.insert(texts.end(), {"</s>", "\u2581"});
-  types.insert(types.end(), {3, 1});
-  Metadata gguf;
-  gguf.set("tokenizer.ggml.model", std::string("llama"));
-  gguf.set("tokenizer.ggml.tokens", texts);
-  gguf.set("tokenizer.ggml.token_type", types);
-  gguf.set("tokenizer.ggml.eos_token_id", kEos);
-  gguf.set("tokenizer.ggml.add_bos_token", false);
-  gguf.set("tokenizer.ggml.add_space_prefix", false);
-  gguf.set("tokenizer.chat_template",
-           std::string("{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}{{ extra }}>"));
-  return Tokenizer::load(gguf);
-}
 
 class Api : public testing::Test {
  protected:
@@ -42,17 +15,12 @@ class Api : public testing::Test {
     };
   }
 
-  static Json hello(const char* more = "{}") {
-    Json request = parse_json(R"({"messages": [{"role": "user", "content": "hi"}]})", "test");
-    request.update(parse_json(more, "test"));
-    return request;
+  Completion start(const Json& request, Endpoint endpoint = Endpoint::chat_completions) {
+    return {engine, parse_request(engine, endpoint, request)};
   }
 
   std::vector<Json> replies(const Json& request, Endpoint endpoint = Endpoint::chat_completions) {
-    Completion completion(engine, endpoint, request);
-    std::vector<Json> all;
-    while (auto reply = completion.next().get()) all.push_back(std::move(*reply));
-    return all;
+    return read_all(start(request, endpoint));
   }
 
   std::string streamed_text(const char* more) {
@@ -71,11 +39,11 @@ class Api : public testing::Test {
   FakeDevice device;
   const Engine engine{std::make_unique<FakeBackend>(device),
                       {.model = "fake",
-                       .vocabulary = 258,
+                       .vocabulary = kVocabulary,
                        .context = 100,
                        .sampling = {.temperature = 0.5F, .top_k = 7},
                        .stop_tokens = {kEos}},
-                      byte_tokenizer()};
+                      byte_tokenizer("{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}{{ extra }}>")};
 };
 
 TEST_F(Api, AChatReplyHasOpenAisShapeAndCountsCachedTokens) {
@@ -94,15 +62,35 @@ TEST_F(Api, AChatReplyHasOpenAisShapeAndCountsCachedTokens) {
 
 TEST_F(Api, AStreamStartsWithTheRoleAndEndsWithTheReasonThenUsage) {
   const auto chunks = replies(hello(R"({"stream": true, "stream_options": {"include_usage": true}, "max_tokens": 3})"));
-  ASSERT_EQ(chunks.size(), 4);
+  ASSERT_EQ(chunks.size(), 5);
   EXPECT_EQ(chunks[0]["object"], "chat.completion.chunk");
-  EXPECT_EQ(chunks[0]["choices"][0]["delta"]["role"], "assistant");
-  EXPECT_EQ(chunks[1]["choices"][0]["finish_reason"], nullptr);
-  EXPECT_EQ(chunks[2]["choices"][0]["finish_reason"], "length");
-  EXPECT_EQ(chunks[2].at("usage"), nullptr);
-  EXPECT_TRUE(chunks[3]["choices"].empty());
-  EXPECT_EQ(chunks[3]["usage"]["completion_tokens"], 3);
-  EXPECT_EQ(chunks[3]["id"], chunks[0]["id"]);
+  EXPECT_EQ(chunks[0]["choices"][0]["delta"].dump(), R"({"role":"assistant","content":""})");
+  EXPECT_EQ(chunks[2]["choices"][0]["finish_reason"], nullptr);
+  EXPECT_EQ(chunks[3]["choices"][0]["finish_reason"], "length");
+  EXPECT_EQ(chunks[3].at("usage"), nullptr);
+  EXPECT_EQ(chunks[4]["choices"].dump(), "[]");
+  EXPECT_EQ(chunks[4]["usage"]["completion_tokens"], 3);
+  EXPECT_EQ(chunks[4]["id"], chunks[0]["id"]);
+}
+
+TEST_F(Api, EachPromptGetsNChoicesAndCountsOnce) {
+  answer = "abc";
+  const Json reply =
+      replies(parse_json(R"({"prompt": [">", ">a"], "n": 2, "seed": 5})", "test"), Endpoint::completions)[0];
+  std::string texts;
+  for (const Json& choice : reply["choices"]) texts += choice["index"].dump() + choice["text"].get<std::string>();
+  EXPECT_EQ(texts, "0abc1abc2bc3bc");
+  EXPECT_EQ(reply["usage"]["prompt_tokens"], 3);
+  EXPECT_EQ(reply["usage"]["completion_tokens"], 14);
+  EXPECT_EQ(device.sampling.seed, 6);
+}
+
+TEST_F(Api, LogprobsSpellPartsOfCharactersAsBytes) {
+  answer = "é";
+  const Json chat = replies(hello(R"({"logprobs": true, "top_logprobs": 1})"))[0]["choices"][0]["logprobs"]["content"];
+  ASSERT_EQ(chat.size(), 2);
+  EXPECT_EQ(chat[0].dump(), R"({"token":"bytes:\\xc3","logprob":-1.0,"bytes":[195],)"
+                            R"("top_logprobs":[{"token":"a","logprob":-0.5,"bytes":[97]}]})");
 }
 
 TEST_F(Api, TextIsValidAndStopsAcrossTokens) {
@@ -127,7 +115,7 @@ TEST_F(Api, CompletionsTakeTextOrIdsAndSixteenTokensByDefault) {
     EXPECT_EQ(reply["choices"][0]["text"], answer.substr(0, 16));
     EXPECT_EQ(reply["usage"]["prompt_tokens"], 2);
   }
-  for (const char* request : {"{}", R"({"prompt": [-1]})", R"({"prompt": [1.5]})", R"({"prompt": ["a", "b"]})"}) {
+  for (const char* request : {"{}", R"({"prompt": [-1]})", R"({"prompt": [1.5]})", R"({"prompt": ["a", 1]})"}) {
     EXPECT_THAT(error_of([&] { replies(parse_json(request, "test"), Endpoint::completions); }),
                 ContainsRegex("prompt"));
   }
@@ -150,14 +138,20 @@ TEST_F(Api, PartsSwitchesAndSamplingReachTheModel) {
 
 TEST_F(Api, RefusesByNameWhatItCannotHonour) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"({"n": 2})", "unsupported: n "},
-      {R"({"logprobs": true})", "unsupported: logprobs"},
-      {R"({"logit_bias": {"1": 5}})", "unsupported: logit_bias"},
-      {R"({"tools": [{"type": "function"}]})", "unsupported: tools"},
-      {R"({"response_format": {"type": "json_object"}})", "unsupported: response_format"},
+      {R"({"n": 0})", "invalid_input: n "},
+      {R"({"best_of": 2})", "unsupported: best_of"},
+      {R"({"top_logprobs": 2})", "invalid_input: logprobs"},
+      {R"({"logit_bias": {"a": 5}})", "invalid_input: logit_bias"},
+      {R"({"logit_bias": {"259": 5}})", "invalid_input: logit_bias has token 259"},
+      {R"({"logit_bias": {"1": 101}})", "invalid_input: logit_bias must be between"},
+      {R"({"tools": [{"type": "custom"}]})", "unsupported: tools.0..type"},
+      {R"({"tools": [{"type": "function", "function": {"name": "a b"}}]})", "invalid_input: tools.0..function.name"},
+      {R"({"tool_choice": "required"})", "invalid_input: tool_choice"},
+      {R"({"response_format": {"type": "yaml"}})", "invalid_input: response_format.type"},
+      {R"({"reasoning_effort": "high"})", "unsupported: reasoning_effort"},
       {R"({"temprature": 1})", "unsupported: temprature"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})", "unsupported: .*content.0..type"},
-      {R"({"messages": [{"role": "tool", "content": ""}]})", "unsupported: messages.0..role"},
+      {R"({"messages": [{"role": "tool", "content": ""}]})", "invalid_input: messages.0..tool_call_id"},
       {R"({"messages": [{"role": "user"}]})", "invalid_input: messages.0..content"},
       {R"({"messages": [1]})", "invalid_input: messages.0. must be an object"},
       {R"({"messages": []})", "invalid_input: messages"},
@@ -172,11 +166,11 @@ TEST_F(Api, RefusesByNameWhatItCannotHonour) {
 }
 
 TEST_F(Api, AbortAndLeavingEarlyDoNotHarmTheNextRequest) {
-  Completion aborted(engine, Endpoint::chat_completions, hello(R"({"stream": true})"));
+  Completion aborted = start(hello(R"({"stream": true})"));
   aborted.next().get();
   aborted.abort();
   EXPECT_THAT(error_of([&] { aborted.next().get(); }), ContainsRegex("^aborted"));
-  Completion(engine, Endpoint::chat_completions, hello(R"({"stream": true})")).next().get();
+  start(hello(R"({"stream": true})")).next().get();
   device.steps.clear();
   EXPECT_EQ(streamed_text("{}"), answer);
   EXPECT_THAT(device.steps, testing::Each(testing::SizeIs(1)));

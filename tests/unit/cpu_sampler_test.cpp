@@ -90,6 +90,20 @@ TEST(CpuSampler, DrawsFromThatDistribution) {
   }
 }
 
+TEST(CpuSampler, AMaskLeavesTheAllowedTokensTheirOddsAndAnAllowedDrawItsToken) {
+  constexpr uint32_t kDraws = 20'000;
+  const std::vector<float> logits = {std::log(1.0F), std::log(12.0F), std::log(3.0F), std::log(4.0F)};
+  Sampler masked({.temperature = 1, .seed = 3}, {}), unmasked = masked;
+  std::array<double, 4> shares{};
+  for (uint32_t position = 0; position < kDraws; ++position) {
+    masked.allow_only(position, {0b1101});
+    const Token token = masked.sample(logits, position), draft = unmasked.sample(logits, position);
+    ASSERT_TRUE(draft == 1 ? token != 1 : token == draft);
+    shares[token] += 1.0 / kDraws;
+  }
+  EXPECT_THAT(shares, testing::Pointwise(testing::DoubleNear(0.01), {1.0 / 8, 0.0, 3.0 / 8, 4.0 / 8}));
+}
+
 TEST(CpuSampler, DrawsInOrderOfId) {
   Sampler sampler({.temperature = 1, .seed = 7}, {});
   for (uint32_t position = 0; position < 50; ++position) {

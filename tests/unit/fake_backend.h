@@ -70,10 +70,19 @@ class FakeBackend final : public Backend {
     co_return all;
   }
 
-  Task<> start_sampling(SequenceId, const Sampling& sampling, std::span<const Token>) override {
+  Task<> start_sampling(SequenceId sequence, const Sampling& sampling, std::span<const Token> prompt,
+                        std::span<const Token> generated) override {
+    counted_[sequence] = sampling.penalized() ? prompt.size() + generated.size() : 0;
     device_.sampling = sampling;
+    masks_.erase(sequence);
     co_return;
   }
+
+  void allow_only(SequenceId sequence, uint32_t position, const TokenMask& mask) override {
+    masks_[sequence] = {position, mask};
+  }
+
+  Logprobs received_logprobs(size_t) const override { return {.sampled = -1, .top_count = 1, .top = {{{'a', -0.5F}}}}; }
 
   // A failing step still leaves its tokens behind, which is the harder case for the caller.
   Task<> submit(std::span<const Row> rows) override {
@@ -121,13 +130,21 @@ class FakeBackend final : public Backend {
       EXPECT_LE(row.position, cached.size()) << "a position was skipped";
       cached.resize(row.position);
       cached.push_back(row.token == kLastSampled ? last_sampled_.at(row.sequence) : row.token);
-      if (row.output) outputs.push_back(last_sampled_[row.sequence] = device_.model(cached));
+      if (!row.output) continue;
+      if (size_t& counted = counted_[row.sequence]) EXPECT_EQ(counted++, cached.size()) << "penalties are miscounted";
+      Token token = device_.model(cached);
+      if (const auto& [position, mask] = masks_[row.sequence]; !mask.empty() && position == row.position) {
+        while (token / 32 >= mask.size() || !allows(mask, token)) token = (token + 1) % FakeDevice::kVocabulary;
+      }
+      outputs.push_back(last_sampled_[row.sequence] = token);
     }
     return outputs;
   }
 
   FakeDevice& device_;
   std::map<SequenceId, Token> last_sampled_;
+  std::map<SequenceId, std::pair<uint32_t, TokenMask>> masks_;
+  std::map<SequenceId, size_t> counted_;  // tokens, for sequences with penalties
   std::vector<Token> sampled_;
   std::deque<std::pair<double, std::vector<Token>>> reads_;
 };

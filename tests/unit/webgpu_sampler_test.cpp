@@ -1,3 +1,5 @@
+#include <random>
+
 #include "cpu/sampler.h"
 #include "webgpu_fixtures.h"
 
@@ -50,6 +52,50 @@ TEST(GpuSampler, DrawsWhatTheCpuDrawsForEverySequenceOfAStep) {
       backend->submit(rows).get();
     }
     EXPECT_EQ(receive(*backend), expected) << vocabulary;
+  }
+}
+
+TEST(GpuSampler, MasksBiasesAndLogprobsAreTheCpus) {
+  constexpr uint32_t kVocabulary = 1100;
+  const TestModel model = table_model(1, kVocabulary);
+  const std::vector<float> logits = read_floats(model.tensors.at("exact.weight")).get();
+  const auto backend = load(model, gpu_of(KernelTier::portable));
+  const std::vector<Token> prompt = {3}, generated = {7, 7};
+  std::vector<cpu::Sampler> samplers;
+  std::vector<Row> rows;
+  for (Sampling sampling : kSamplings) {
+    sampling.seed = rows.size();
+    sampling.constrained = rows.size() != 2;
+    sampling.top_logprobs = 20 - 3 * rows.size();
+    if (rows.size() > 3) sampling.biases = {{7, 9.0F}, {kVocabulary - 1, 8.0F}};
+    samplers.emplace_back(sampling, prompt, generated);
+    backend->start_sampling(rows.size(), sampling, prompt, generated).get();
+    rows.push_back({0, static_cast<SequenceId>(rows.size()), 0, true});
+  }
+  std::mt19937 random(1);
+  for (uint32_t position = 0; position < 30; ++position) {
+    std::vector<Token> expected;
+    for (Row& row : rows) {
+      row.position = position;
+      if (row.sequence != 2 && (position + row.sequence) % 3 != 0) {
+        TokenMask mask(kVocabulary / 32 + 1);
+        std::ranges::generate(mask, [&] { return random() & random(); });
+        backend->allow_only(row.sequence, position, mask);
+        samplers[row.sequence].allow_only(position, mask);
+      }
+      expected.push_back(samplers[row.sequence].sample(logits, position));
+    }
+    backend->submit(rows).get();
+    ASSERT_EQ(receive(*backend), expected);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const Logprobs got = backend->received_logprobs(i), wanted = samplers[i].logprobs(logits, expected[i]);
+      EXPECT_NEAR(got.sampled, wanted.sampled, 1e-4);
+      ASSERT_EQ(got.top_count, wanted.top_count);
+      for (size_t rank = 0; rank < got.top_count; ++rank) {
+        EXPECT_EQ(got.top[rank].token, wanted.top[rank].token);
+        EXPECT_NEAR(got.top[rank].logprob, wanted.top[rank].logprob, 1e-4);
+      }
+    }
   }
 }
 

@@ -47,6 +47,13 @@ export interface RequestOptions {
   signal?: AbortSignal;
 }
 
+/** Enforced while decoding. A grammar is in llguidance's dialect of Lark. */
+export type ResponseFormat =
+  | { type: "text" | "json_object" }
+  | { type: "json_schema"; json_schema: { name?: string; schema: object; strict?: boolean | null } }
+  | { type: "regex"; regex: string }
+  | { type: "grammar"; grammar: string };
+
 /** OpenAI's fields, and the usual extensions. Sampling defaults to what the model recommends. */
 export interface GenerationRequest {
   model?: string;
@@ -62,24 +69,87 @@ export interface GenerationRequest {
   stop?: string | string[] | null;
   stream?: boolean | null;
   stream_options?: { include_usage?: boolean } | null;
+  n?: number | null;
+  logit_bias?: Record<string, number> | null;
+  response_format?: ResponseFormat;
   ignore_eos?: boolean;
   /** False computes the whole prompt even if its start is cached. */
   cache_prompt?: boolean;
 }
 
 export interface CompletionRequest extends GenerationRequest {
-  prompt: string | Tokens;
+  prompt: string | Tokens | string[] | number[][];
+  /** How many of the likeliest tokens to report at each position. */
+  logprobs?: number | null;
 }
 
-export interface ChatMessage {
-  role: "system" | "developer" | "user" | "assistant";
-  content: string | { type: "text"; text: string }[];
+export interface Tool {
+  type: "function";
+  function: { name: string; description?: string; parameters?: object; strict?: boolean | null };
 }
+
+export interface ToolCall {
+  id: string;
+  type: "function";
+  function: { name: string; arguments: string };
+}
+
+type Content = string | { type: "text"; text: string }[];
+
+export type ChatMessage =
+  | { role: "system" | "developer" | "user"; content: Content; name?: string }
+  | { role: "assistant"; content?: Content | null; reasoning_content?: string; tool_calls?: ToolCall[] }
+  | { role: "tool"; content: Content; tool_call_id: string };
 
 export interface ChatRequest extends GenerationRequest {
   messages: ChatMessage[];
   max_completion_tokens?: number | null;
+  logprobs?: boolean | null;
+  top_logprobs?: number | null;
+  tools?: Tool[];
+  tool_choice?: "none" | "auto" | "required" | { type: "function"; function: { name: string } };
+  parallel_tool_calls?: boolean;
+  enable_thinking?: boolean;
+  reasoning_effort?: string | null;
   chat_template_kwargs?: Record<string, unknown>;
+}
+
+export interface TokenLogprob {
+  token: string;
+  logprob: number;
+  bytes: number[];
+}
+
+interface ChatChoice<Finish> {
+  logprobs: { content: (TokenLogprob & { top_logprobs: TokenLogprob[] })[] } | null;
+  finish_reason: Finish;
+}
+
+interface TextChoice<Finish> {
+  text: string;
+  logprobs: {
+    tokens: string[];
+    token_logprobs: number[];
+    top_logprobs: Record<string, number>[];
+    text_offset: number[];
+  } | null;
+  finish_reason: Finish;
+}
+
+export interface AssistantMessage {
+  role: "assistant";
+  /** Null if there are only tool calls. */
+  content: string | null;
+  reasoning_content?: string;
+  tool_calls?: ToolCall[];
+}
+
+/** Texts and arguments come in pieces; a call's other fields come once. */
+export interface Delta {
+  role?: "assistant";
+  content?: string;
+  reasoning_content?: string;
+  tool_calls?: { index: number; id?: string; type?: "function"; function: { name?: string; arguments: string } }[];
 }
 
 export interface Usage {
@@ -89,7 +159,7 @@ export interface Usage {
   prompt_tokens_details: { cached_tokens: number };
 }
 
-export type FinishReason = "stop" | "length";
+export type FinishReason = "stop" | "length" | "tool_calls";
 
 export interface Timings {
   prefill_ms: number;
@@ -108,25 +178,21 @@ interface Reply<Kind, Choice> {
   timings?: Timings;
 }
 
-export interface Completion extends Reply<"text_completion", { text: string; finish_reason: FinishReason }> {
+export interface Completion extends Reply<"text_completion", TextChoice<FinishReason>> {
   usage: Usage;
 }
 
-export interface CompletionChunk
-  extends Reply<"text_completion", { text: string; finish_reason: FinishReason | null }> {
+export interface CompletionChunk extends Reply<"text_completion", TextChoice<FinishReason | null>> {
   usage?: Usage | null;
 }
 
 export interface ChatCompletion
-  extends Reply<"chat.completion", { message: { role: "assistant"; content: string }; finish_reason: FinishReason }> {
+  extends Reply<"chat.completion", ChatChoice<FinishReason> & { message: AssistantMessage }> {
   usage: Usage;
 }
 
 export interface ChatCompletionChunk
-  extends Reply<
-    "chat.completion.chunk",
-    { delta: { role?: "assistant"; content?: string }; finish_reason: FinishReason | null }
-  > {
+  extends Reply<"chat.completion.chunk", ChatChoice<FinishReason | null> & { delta: Delta }> {
   usage?: Usage | null;
 }
 

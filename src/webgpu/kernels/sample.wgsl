@@ -11,7 +11,8 @@ struct Settings {
   top_k: u32,
   top_p: f32,
   min_p: f32,
-  history_start: u32,
+  top_logprobs: u32,
+  notes_start: u32,
 }
 
 struct Block { best: f32, token: u32, weight: f32, broken: u32 }
@@ -31,9 +32,6 @@ struct State {
 var<storage> settings: array<Settings>;
 var<storage, read_write> states: array<State>;
 var<storage, read_write> logits: array<f32>;
-
-// For each token, the top bit says it is in the prompt and the rest count how often it was generated.
-@if(PENALIZED) var<storage, read_write> history: array<u32>;
 
 fn settings_of(output: u32) -> Settings {
   return settings[batch[output].output.sequence];

@@ -1,5 +1,6 @@
-// Applies the penalties to a block of logits and summarizes it.
+// Applies the penalties and biases to a block of logits and summarizes it.
 @import(sample_best)
+@import(sample_notes)
 
 fn penalized(logit: f32, seen: u32, rules: Settings) -> f32 {
   if (seen == 0u) { return logit; }
@@ -18,7 +19,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   @unroll(i, SPAN) {
     own.broken |= u32((bitcast<u32>(values[i]) & 0x7f800000u) == 0x7f800000u);
     @if(PENALIZED) if (first + i < VOCABULARY) {
-      values[i] = penalized(values[i], history[rules.history_start + first + i], rules);
+      let note = rules.notes_start + first + i;
+      values[i] = penalized(values[i], notes[note + SEEN], rules) + bitcast<f32>(notes[note + BIASES]);
       logits[group.y * LOGIT_STRIDE + first + i] = values[i];
     }
     if (values[i] > own.best) {

@@ -19,7 +19,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   if (thread < 2u) { atomicStore(&chosen[thread], 0u); }
   let block_weight = select(0.0, states[group.y].blocks[thread].weight, thread < BLOCKS);
   let blocks = scan(thread, block_weight);
-  let goal = batch[group.y].output.draw * blocks.total;
+  var draw = batch[group.y].output.draw;
+  // As `second_draw` in sampling.h.
+  @if(SECOND) draw = (f32((u32(draw * 8388608.0) * 0x9e3779b9u) >> 9u) + 0.5) / 8388608.0;
+  let goal = draw * blocks.total;
   let block = choose(0u, thread, block_weight, blocks.before, goal);
   if (thread == block) { within_block = goal - blocks.before; }
 

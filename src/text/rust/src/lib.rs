@@ -3,6 +3,7 @@
 //! Safety, for all of them: pointers are valid for the call, and whatever is freed came from this library.
 #![allow(clippy::missing_safety_doc)]
 
+mod grammar;
 mod python;
 mod split;
 mod template;
@@ -20,8 +21,12 @@ pub struct Bytes {
 }
 
 impl Bytes {
+    fn bytes(&self) -> &[u8] {
+        if self.size == 0 { &[] } else { unsafe { slice::from_raw_parts(self.data, self.size) } }
+    }
+
     fn text(&self) -> Result<&str> {
-        Ok(if self.size == 0 { "" } else { str::from_utf8(unsafe { slice::from_raw_parts(self.data, self.size) })? })
+        Ok(str::from_utf8(self.bytes())?)
     }
 }
 
