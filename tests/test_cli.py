@@ -1,7 +1,10 @@
 """chat, generate, logits, info and bench, as a user meets them."""
 
 import json
+import os
+import pty
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -92,6 +95,32 @@ def test_chat_drops_old_turns_and_says_so(weft, model):
     assert result.stderr.count("[prompt:") == 6
     assert "dropped the oldest turn" in result.stderr
     assert "dropped" not in weft("chat", model, "--context", 64, "-n", 4, *CPU, stdin="the object\n/clear\n" * 6).stderr
+
+
+def test_chat_on_a_terminal_edits_lines_and_recalls_them(weft, model):
+    terminal, other_end = pty.openpty()
+    command = [weft.binary, "chat", model, "-n", "1", *CPU]
+    environment = os.environ | {"TERM": "xterm", "LC_ALL": "C"}
+    with subprocess.Popen(command, stdin=other_end, stdout=other_end, stderr=other_end, env=environment) as chat:
+
+        def enter(keys):
+            """Returns what is shown until the next prompt."""
+            os.write(terminal, keys.encode())
+            shown = b""
+            while not shown.endswith(b"\n> "):
+                assert select.select([terminal], [], [], 20)[0], shown
+                shown += os.read(terminal, 4096)
+            return shown.decode()
+
+        try:
+            enter("")
+            tokens = re.search(r"\[prompt: \d+ ", enter("the é object\n"))[0]
+            assert "[prompt" not in enter("clear\x01/\n")  # Ctrl-A goes to the line's start
+            assert tokens in enter("\x1b[A\x1b[A\n")  # up, twice
+            os.write(terminal, b"\x04")
+            assert chat.wait(20) == 0
+        finally:
+            chat.kill()
 
 
 def test_an_interrupt_stops_the_reply_and_the_chat_goes_on(weft, gpt2):

@@ -1,4 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_library(EDIT_LIBRARY edit REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weft ${sources})
@@ -7,3 +8,4 @@ set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_
 target_compile_definitions(weft PRIVATE CLI11_COMPILE WEFT_VERSION="${PROJECT_VERSION}")
 target_compile_options(weft PRIVATE -O1)
 target_link_libraries(weft PRIVATE weft_chat weft_quantize weft_validate CLI11::CLI11)
+target_link_libraries(weft PRIVATE weft_server ${EDIT_LIBRARY})

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "engine_flags.h"
+#include "line_editor.h"
 #include "reply.h"
 #include "terminal.h"
 #include "text_input.h"
@@ -84,11 +85,10 @@ class Conversation {
   std::vector<Exchange> turns_;
 };
 
-std::optional<std::string> ask(bool interactive) {
-  if (interactive) print("\n> ", stderr);
-  std::optional<std::string> line = read_line(std::cin);
+std::optional<std::string> ask(std::optional<LineEditor>& editor) {
+  if (editor) print("\n", stderr);
+  std::optional<std::string> line = editor ? editor->read() : read_line(std::cin);
   if (line) line->erase(line->find_last_not_of(" \t\n") + 1);
-  if (interactive && !line) print("\n", stderr);
   return line;
 }
 
@@ -96,13 +96,15 @@ void run(const Arguments& arguments) {
   const Engine engine = load(find_model(arguments.model), arguments.load);
   if (!engine.tokenizer().has_chat_template()) warn("this model has no chat template, so a plain one is used");
   const bool interactive = is_terminal(stdin);
+  std::optional<LineEditor> editor;
   if (interactive) {
+    editor.emplace();
     print(std::format("{} on {}\nCtrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves.\n",
                       engine.info().model, engine.info().device),
           stderr);
   }
   Conversation conversation(engine, arguments);
-  for (auto line = ask(interactive); line && line != "/exit"; line = ask(interactive)) {
+  for (auto line = ask(editor); line && line != "/exit"; line = ask(editor)) {
     try {
       if (line == "/clear") {
         conversation.clear();

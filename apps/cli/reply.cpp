@@ -1,36 +1,16 @@
 #include "reply.h"
 
-#include <atomic>
-#include <csignal>
 #include <format>
 
+#include "signal_trap.h"
+
 namespace weft::cli {
-namespace {
-
-class InterruptTrap {
- public:
-  InterruptTrap() {
-    caught = false;
-    previous_ = std::signal(SIGINT, [](int) {
-      caught = true;
-      std::signal(SIGINT, SIG_DFL);
-    });
-  }
-  ~InterruptTrap() { std::signal(SIGINT, previous_); }
-
-  static inline std::atomic<bool> caught;
-
- private:
-  void (*previous_)(int);
-};
-
-}  // namespace
 
 Piece read_reply(Generation& generation, const std::function<void(const Piece&)>& on_piece) {
-  const InterruptTrap trap;
+  const SignalTrap trap(SIGINT);
   Piece whole;
   while (!whole.finish) {
-    if (InterruptTrap::caught) generation.abort();
+    if (SignalTrap::caught) generation.abort();
     const Piece piece = generation.next().get();
     on_piece(piece);
     whole.tokens.insert(whole.tokens.end(), piece.tokens.begin(), piece.tokens.end());

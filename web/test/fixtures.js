@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { create } from "webgpu";
 
 export const ROOT = join(import.meta.dirname, "../..");
+export const WEFT = process.env.WEFT_BINARY ?? join(ROOT, "build/native/weft");
 export const FIXTURES = join(ROOT, "build/web-fixtures");
 
 export const fixture = (name) => join(FIXTURES, name);

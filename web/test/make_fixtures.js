@@ -1,10 +1,19 @@
 // Writes the models that the tests load, with the native program at $WEFT_BINARY.
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { FIXTURES, fixture, ROOT } from "./fixtures.js";
+import { FIXTURES, fixture, ROOT, WEFT } from "./fixtures.js";
 
-const weft = process.env.WEFT_BINARY ?? join(ROOT, "build/native/weft");
 const run = (program, ...words) => execFileSync(program, words, { stdio: "inherit" });
 
 run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow");
-run(weft, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--method", "nearest", "--type", "q4_0", "-o", fixture("smollm2.gguf"));
+run(
+  WEFT,
+  "quantize",
+  "HuggingFaceTB/SmolLM2-135M-Instruct",
+  "--method",
+  "nearest",
+  "--type",
+  "q4_0",
+  "-o",
+  fixture("smollm2.gguf"),
+);

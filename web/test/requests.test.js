@@ -40,6 +40,16 @@ for (const device of ["gpu", "cpu"]) {
       assert.equal(choices.at(-1).finish_reason, whole.choices[0].finish_reason);
     });
 
+    test("replies follow a regex, with a log-probability for each token", async () => {
+      const response_format = { type: "regex", regex: "[a-z]{3} and [0-9]{2}" };
+      const { choices } = await model.chat.completions.create({ ...CHAT, response_format, logprobs: true, n: 2 });
+      for (const { message, logprobs } of choices) {
+        assert.match(message.content, /^[a-z]{3} and [0-9]{2}$/);
+        assert.equal(logprobs.content.map(({ token }) => token).join(""), message.content);
+        assert.ok(logprobs.content.every(({ logprob }) => logprob < 0));
+      }
+    });
+
     test("overlapping calls give what they give alone", async () => {
       const chat = async () => (await model.chat.completions.create(CHAT)).choices[0].message.content;
       const alone = await chat();
