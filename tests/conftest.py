@@ -1,6 +1,7 @@
 """Fixtures shared by the Python tests, which drive the program at $WEFT_BINARY."""
 
 import functools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -49,6 +50,18 @@ class Weft:
 @pytest.fixture(scope="session")
 def weft(tmp_path_factory):
     return Weft(tmp_path_factory.mktemp("weft"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _reference_cache(tmp_path_factory):
+    """Keeps `weft validate` out of the user's cache."""
+    os.environ["WEFT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def validate(weft):
+    """validate(*arguments) is the report of `weft validate`."""
+    return lambda *arguments: json.loads(weft("validate", *arguments, "--json").stdout)
 
 
 @pytest.fixture(params=BACKENDS)

@@ -74,3 +74,13 @@ def worst_error(actual: NDArray[np.float32], expected: NDArray[np.float32]) -> f
     """The relative L2 error of the worst row, so that one wrong position cannot hide among the rest."""
     assert actual.shape == expected.shape
     return float((np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1)).max())
+
+
+def log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+    return torch.tensor(logits, dtype=torch.float64).log_softmax(-1).numpy()
+
+
+def divergence(expected: NDArray[np.floating], actual: NDArray[np.floating]) -> NDArray[np.float64]:
+    """KL from each row of `expected` logits to that of `actual`."""
+    source, candidate = log_softmax(expected), log_softmax(actual)
+    return (np.exp(source) * (source - candidate)).sum(-1)

@@ -20,7 +20,8 @@ struct Arguments {
   Names models, onnx, logits;
   std::string source;
   std::optional<std::string> prompts, text;
-  Names devices = {"auto"}, kernels = {"auto"};
+  Names devices = {"auto"}, kernels = {"auto"}, caches = {"f16"};
+  std::string tuning;
   std::string browser_flags;
   bool json = false;
   std::optional<std::string> html, requests, saved_reference;
@@ -54,13 +55,14 @@ void declare_candidates(CLI::App& command, Arguments& arguments) {
   list("--device", arguments.devices, {"auto", "gpu", "cpu", "browser"}, "Where each MODEL runs, as cpu,browser");
   list("--kernels", arguments.kernels, {"auto", "portable", "fast", "matrix", "all"},
        "Its tiers there, as portable,fast");
+  list("--kv-cache", arguments.caches, {"f16", "q8"}, "How it keeps keys and values, as f16,q8");
   command.add_option("--onnx", arguments.onnx, "An export's folder, to run in ONNX Runtime Web")
       ->allow_extra_args(false);
   command.add_option("--logits", arguments.logits, "Another engine's answers to --write-requests")
       ->allow_extra_args(false);
   command.add_option("--threads", options.threads, "CPU threads (default: one a core)")
       ->check(CLI::Range(0, 1024).description(""));
-  command.add_option("--tuning", options.tuning, "Native GPU kernel settings, as name=value,...");
+  command.add_option("--tuning", arguments.tuning, "GPU kernel settings, as name=value,...");
 
   command.option_defaults()->group("BROWSER");
   command.add_option("--browser", options.browser.program,
@@ -86,16 +88,21 @@ void declare(CLI::App& command, Arguments& arguments) {
   declare_candidates(command, arguments);
 }
 
+// Every combination of the lists.
 std::vector<validate::Place> places(const Arguments& arguments) {
   std::vector<validate::Place> all;
-  for (const std::string& name : arguments.devices) {
-    const auto device = name == "browser" ? std::nullopt : std::optional(parse_device(name));
+  for (const std::string& device : arguments.devices) {
+    validate::Place place{{.threads = arguments.options.threads, .tuning = arguments.tuning}, device == "browser"};
+    if (!place.in_browser) place.load.device = parse_device(device);
     for (const std::string& kernels : arguments.kernels) {
-      if (kernels != "all") {
-        all.push_back({device, parse_kernels(kernels)});
-        continue;
+      for (const std::string& tier : kernels == "all" ? Names(kTierNames.begin(), kTierNames.end()) : Names{kernels}) {
+        place.load.kernels = parse_kernels(tier);
+        place.if_offered = kernels == "all" && place.load.kernels != KernelTier::portable;
+        for (const std::string& cache : arguments.caches) {
+          place.load.cache = parse_cache(cache);
+          all.push_back(place);
+        }
       }
-      for (const auto tier : kTierNames) all.push_back({device, parse_kernels(tier), tier != kTierNames.front()});
     }
   }
   return all;

@@ -11,6 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kOnnxModel = "model.onnx";
+constexpr const char* kOnnxConfig = "genai_config.json";
 // The build of ONNX Runtime Web that has its native WebGPU provider.
 constexpr const char* kOrtBuild = ".jspi.";
 
@@ -25,8 +26,11 @@ void check_page(const BrowserOptions& options) {
 }  // namespace
 
 OnnxExport open_onnx_export(const Location& location, const Pieces& source_pieces) {
-  require_file(location.path / kOnnxModel, "--onnx takes a folder that bench/export_onnx.py wrote");
-  const Files files = files_in(location.path, kOnnxModel);
+  for (const char* name : {kOnnxModel, kOnnxConfig}) {
+    require_file(location.path / name, "--onnx takes a folder that tools/export_onnx.py wrote");
+  }
+  Files files = files_in(location.path, kOnnxModel);
+  files.merge(files_in(location.path, kOnnxConfig));
   const Identity identity = identify(location, files);
   if (const LocalFolder folder(location.path); Tokenizer::is_in(folder).get()) {
     check_vocabulary(source_pieces, pieces_of(Tokenizer::load(folder).get(), source_pieces.size()), identity.name);
@@ -54,8 +58,11 @@ Browser::Browser(BrowserOptions options, const std::function<void(std::string_vi
   }
 }
 
-Candidate Browser::open_weft(const Subject& model, std::optional<KernelTier> tier) {
-  const Json command = {{"open", "weft"}, {"gguf", model.source.gguf}, {"kernels", tier ? weft::name(*tier) : "auto"}};
+Candidate Browser::open_weft(const Subject& model, const LoadOptions& options) {
+  const Json settings = {{"kernels", options.kernels ? weft::name(*options.kernels) : "auto"},
+                         {"kvCache", options.cache == CacheFormat::q8 ? "q8" : "f16"},
+                         {"tuning", options.tuning}};
+  const Json command = {{"open", "weft"}, {"gguf", model.source.gguf}, {"settings", settings}};
   Candidate candidate = open(command, files_in(options_.web / "dist"), model.files);
   candidate.info.variant = model.types();
   candidate.info.weights = model.identity;

@@ -19,7 +19,7 @@ struct BrowserOptions {
   std::filesystem::path ort;  // the dist/ of the package onnxruntime-web
 };
 
-// A 4-bit export, as bench/export_onnx.py writes it.
+// A 4-bit export, as tools/export_onnx.py writes it.
 struct OnnxExport {
   Identity identity;
   Files files;
@@ -38,7 +38,7 @@ class Browser {
   // `tell` takes a line for the user.
   Browser(BrowserOptions options, const std::function<void(std::string_view)>& tell);
 
-  Candidate open_weft(const Subject& model, std::optional<KernelTier> tier);
+  Candidate open_weft(const Subject& model, const LoadOptions& options);
   Candidate open_ort(const OnnxExport& model);
 
  private:

@@ -58,8 +58,11 @@ void check_answers(const Safetensors& file, const std::string& name, const Workl
 Candidate native_candidate(const Subject& model, LoadOptions options) {
   static const std::string build_id = sha256(map_file(program_path())->mapped());
   options.tokenizer = false;
-  const Engine engine = load_engine(model.source, std::move(options)).get();
+  const Engine engine = load_engine(model.source, options).get();
   const EngineInfo& info = engine.info();
+  if (options.kernels.value_or(info.tier) != info.tier) {
+    fail(ErrorKind::unsupported, "the CPU has no {} kernels", weft::name(*options.kernels));
+  }
   return {{.engine = info.on_gpu ? "weft-webgpu" : "weft-cpu",
            .variant = model.types(),
            .run_kind = formatted("{}-{}", info.on_gpu ? "gpu" : "cpu", weft::name(info.tier)),

@@ -27,7 +27,8 @@ constexpr std::array kFlags = {"--headless",
                                "--disable-component-update",
                                "--enable-unsafe-webgpu",
                                "--enable-gpu",
-                               "--remote-debugging-pipe"};  // it leaves when the pipe closes
+                               "--enable-unsafe-swiftshader",  // for a machine with no GPU
+                               "--remote-debugging-pipe"};     // it leaves when the pipe closes
 // Where that flag makes it read and write.
 constexpr int kCommandsDescriptor = 3;
 constexpr int kRepliesDescriptor = 4;
@@ -95,8 +96,9 @@ void Chromium::check_running() {
   if (!has_ended()) return;
   const std::string log = read_text(*map_file(profile_ / "log"), "the browser's log").get();
   const std::string_view lines = trim(log);
-  fail(ErrorKind::device, "the browser ended early{}{}", lines.empty() ? "" : ": ",
-       lines.substr(lines.rfind('\n') + 1));
+  // The last line, unless an earlier one is the cause.
+  const std::string_view rest = lines.substr(lines.rfind('\n', lines.find("FATAL")) + 1);
+  fail(ErrorKind::device, "the browser ended early{}{}", rest.empty() ? "" : ": ", rest.substr(0, rest.find('\n')));
 }
 
 void Chromium::close() {

@@ -180,7 +180,7 @@ std::vector<plot::Panel> candidate_plots(const Report& report) {
   const Phase phase = report.workload.rows(Phase::prefill) > 0 ? Phase::prefill : Phase::first_token;
   const std::string title(kPhaseTitles[phase]);
   plot::Panel spread{title + ": distribution of KL", {"KL, nats", true}, {"tokens below it, %"}};
-  plot::Panel sizes{title + ": size against KL", {"size, MB"}, {"mean KL, nats"}};
+  plot::Panel sizes{title + ": size against KL", {"size, MB"}, {"mean KL, nats", true}};
   for (size_t i = 0; i < report.candidates.size(); ++i) {
     const auto& [info, fidelity] = report.candidates[i];
     spread.series.push_back({numbered(report, i), plot::Mark::line});
@@ -224,8 +224,8 @@ std::string to_html(const Report& report) {
   std::string html(kPageStart);
   html += formatted("<p>{} The source's revision is <code>{}</code>.</p>\n<p>{}</p>\n", plot::escape(scope(report)),
                     plot::escape(report.source.revision), plot::escape(kGlossary));
-  for (const Table& table : tables(report)) html += html_of(table);
   for (const plot::Panel& panel : candidate_plots(report)) html += plot::draw(panel);
+  for (const Table& table : tables(report)) html += html_of(table);
   for (const ModelLayers& model : report.models) html += plot::draw(layers_plot(model));
   html += "<h2>The worst tokens</h2>\n";
   for (size_t i = 0; i < report.candidates.size(); ++i) {

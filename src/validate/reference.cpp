@@ -156,7 +156,8 @@ Reference compute_reference(const Model& model, std::string_view content_hash, c
 }
 
 fs::path default_cache() {
-  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "weft"}, {"HOME", ".cache/weft"}}) {
+  for (const auto& [variable, below] :
+       {std::pair{"WEFT_CACHE", ""}, {"XDG_CACHE_HOME", "weft"}, {"HOME", ".cache/weft"}}) {
     const char* root = std::getenv(variable);
     if (root != nullptr && *root != '\0') return fs::path(root) / below / "references";
   }

@@ -114,9 +114,10 @@ std::vector<Difference> differences(const Report& report) {
 
 std::string scope(const Report& report) {
   const Workload& workload = report.workload;
-  std::string text = formatted("{} first-token distributions", workload.rows(Phase::first_token));
+  const uint64_t prompts = workload.rows(Phase::first_token);
+  std::string text = formatted("The first token after {} prompt{}", prompts, prompts == 1 ? "" : "s");
   if (const uint64_t tokens = workload.rows(Phase::prefill); tokens > 0) {
-    text += formatted(" and {} tokens of text, {} of them also decoded one at a time", tokens,
+    text += formatted(", and {} tokens of text, {} of them also decoded one at a time", tokens,
                       workload.rows(Phase::decode));
   }
   return text + formatted(". KL is in nats, from {} run in f32 to each candidate.", report.source.name);

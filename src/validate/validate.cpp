@@ -28,7 +28,7 @@ auto concerning(const std::string& name, const Work& work) {
 }  // namespace
 
 Validation::Validation(Options options) : options_(std::move(options)) {
-  const bool in_browser = std::ranges::any_of(options_.places, [](const Place& place) { return !place.device; });
+  const bool in_browser = std::ranges::any_of(options_.places, &Place::in_browser);
   if (in_browser && !options_.models.empty()) Browser::check_weft(options_.browser);
   if (!options_.onnx_exports.empty()) Browser::check_ort(options_.browser);
   open_source();
@@ -142,13 +142,10 @@ void Validation::add_runs(const Subject& model, Report& report) {
 
 std::optional<Candidate> Validation::open(const Subject& model, const Place& place) {
   try {
-    Candidate candidate = !place.device ? browser().open_weft(model, place.kernels)
-                                        : native_candidate(model, {.device = *place.device,
-                                                                   .kernels = place.kernels,
-                                                                   .threads = options_.threads,
-                                                                   .tuning = options_.tuning});
-    if (!place.kernels || candidate.info.run_kind.ends_with(weft::name(*place.kernels))) return candidate;
-    fail(ErrorKind::unsupported, "the CPU has no {} kernels", weft::name(*place.kernels));
+    Candidate candidate =
+        place.in_browser ? browser().open_weft(model, place.load) : native_candidate(model, place.load);
+    if (place.load.cache == CacheFormat::q8) candidate.info.run_kind += "-q8-cache";
+    return candidate;
   } catch (const Error& error) {
     if (!place.if_offered || error.kind() != ErrorKind::unsupported) throw;
     options_.tell(error.what());

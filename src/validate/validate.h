@@ -12,9 +12,9 @@ namespace weft::validate {
 
 // Where Weft runs a model.
 struct Place {
-  std::optional<DeviceChoice> device;  // empty for a browser's GPU
-  std::optional<KernelTier> kernels;   // by default the best that work
-  bool if_offered = false;             // a tier that the device lacks is then passed over
+  LoadOptions load;
+  bool in_browser = false;  // on its GPU, whatever `load.device` says
+  bool if_offered = false;  // a tier that the device lacks is then passed over
 };
 
 struct Options {
@@ -32,7 +32,6 @@ struct Options {
   BrowserOptions browser;
   std::filesystem::path cache;
   uint32_t threads = 0;
-  std::string tuning;
 
   std::function<Progress(const std::string& label)> progress;
   std::function<void(std::string_view line)> tell;

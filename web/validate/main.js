@@ -1,4 +1,4 @@
-// Carries out the commands of `weft validate`. An adapter's module exports `open(command)`, which gives `info`,
+// Carries out the commands of `weft validate`. An adapter's module exports `open(command, gpu)`, which gives `info`,
 // `logits({ tokens, from, step })` and `close()`.
 const show = (text) => document.getElementById("status").replaceChildren(text);
 // Chromium uploads a Blob many times faster than a typed array.
@@ -15,9 +15,13 @@ async function carryOut(command) {
   show("Loading a model.");
   await engine?.close();
   engine = undefined;
-  engine = await (await import(`./${command.open}.js`)).open(command);
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) throw new Error("there is no WebGPU adapter");
+  engine = await (await import(`./${command.open}.js`)).open(command, adapter.info);
   const browser = navigator.userAgent.match(/(Firefox|Chrome|Safari)\/\d+/)?.[0].replace("/", " ") ?? "a browser";
-  return JSON.stringify({ ...engine.info, device: `${engine.info.device}, in ${browser}` });
+  const notices = [...engine.info.notices];
+  if (adapter.info.isFallbackAdapter) notices.push("the browser offers only a software GPU, which is slow");
+  return JSON.stringify({ ...engine.info, notices, device: `${engine.info.device}, in ${browser}` });
 }
 
 async function serve() {

@@ -1,21 +1,22 @@
-// ONNX Runtime Web on WebGPU, for a decoder with the inputs that its model builder and Optimum write. As in
-// transformers.js, the cache stays on the GPU.
+// ONNX Runtime Web on WebGPU, for a decoder that its model builder wrote. As in transformers.js, the cache stays on
+// the GPU.
 import { env, InferenceSession, Tensor } from "./ort/ort.jspi.bundle.min.mjs";
 
 const MODEL = "model.onnx";
+const CONFIG = "genai_config.json";
 const PAST = "past_key_values";
 
 const download = async (name) => (await fetch(`model/${encodeURIComponent(name)}`)).bytes();
 const present = (past) => past.replace(PAST, "present");
 const int64Row = (values) => new Tensor("int64", values.map(BigInt), [1, values.length]);
 
-export async function open({ files }) {
-  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) throw new Error("no WebGPU adapter was found");
-  const external = files.filter((name) => name !== MODEL).map(async (path) => ({ path, data: await download(path) }));
+export async function open({ files }, gpu) {
+  env.webgpu.powerPreference = "high-performance";
+  const { decoder } = JSON.parse(new TextDecoder().decode(await download(CONFIG))).model;
+  const external = files.filter((name) => name.startsWith(`${MODEL}.`));
   const session = await InferenceSession.create(await download(MODEL), {
     executionProviders: ["webgpu"],
-    externalData: await Promise.all(external),
+    externalData: await Promise.all(external.map(async (path) => ({ path, data: await download(path) }))),
     preferredOutputLocation: "gpu-buffer",
   });
   const caches = session.inputMetadata.filter(({ name }) => name.startsWith(PAST));
@@ -38,7 +39,7 @@ export async function open({ files }) {
   }
 
   async function logits({ tokens, from, step }) {
-    const past = Object.fromEntries(caches.map((cache) => [cache.name, emptyCache(cache)]));
+    const past = Object.fromEntries(caches.map((cache) => [cache.name, emptyCache(cache.type, decoder)]));
     let start = 0;
     if (step > 0 && from > 0) {
       (await feed(tokens, 0, from, past)).dispose();
@@ -61,7 +62,7 @@ export async function open({ files }) {
     return all;
   }
 
-  const device = `${adapter.info.vendor} ${adapter.info.architecture}, ONNX Runtime Web ${env.versions.web}`;
+  const device = `${gpu.vendor} ${gpu.architecture}, ONNX Runtime Web ${env.versions.web}`;
   return {
     info: { engine: "ort-webgpu", runKind: "browser-ort", device, notices: [] },
     logits,
@@ -69,6 +70,6 @@ export async function open({ files }) {
   };
 }
 
-function emptyCache({ type, shape: [, heads, , headSize] }) {
+function emptyCache(type, { num_key_value_heads: heads, head_size: headSize }) {
   return new Tensor(type, type === "float16" ? new Uint16Array() : new Float32Array(), [1, heads, 0, headSize]);
 }

@@ -1,7 +1,7 @@
 import { load } from "./weft/browser.js";
 
-export async function open({ gguf, kernels }) {
-  const model = await load(new URL(`model/${encodeURIComponent(gguf)}`, location).href, { device: "gpu", kernels });
+export async function open({ gguf, settings }) {
+  const model = await load(new URL(`model/${encodeURIComponent(gguf)}`, location).href, { device: "gpu", ...settings });
   const { description, notices } = model.info;
   return {
     info: { engine: "weft-webgpu", runKind: `browser-${model.info.kernels}`, device: description, notices },
