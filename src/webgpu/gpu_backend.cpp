@@ -70,15 +70,26 @@ class GpuBackend final : public Backend {
 
   Task<> load(const LoadProgress& progress) {
     co_await device_.finish();  // a failed allocation is reported before anything is read
-    // The kernels for decoding, and for a long and a short prompt, compile while the weights upload.
-    if (device_.capabilities().compiles_in_background && !device_.capabilities().software) {
-      for (const uint32_t count : {1U, kMaxRows, 64U}) {
-        std::vector<Row> rows(count);
-        rows.back().output = true;
-        for (const Launch& launch : launches_for({shape_of(rows), {.outputs = 1}}).launches) kernels_.dispatch(launch);
-      }
+    if (!device_.capabilities().compiles_in_background || device_.capabilities().software) {
+      co_return co_await weights_.upload(progress);
     }
-    co_await weights_.upload(progress);
+    // The kernels for decoding, and for a long and a short prompt, compile during the first half of the upload.
+    // Starting them all at once would hold it up, because a browser parses kernels on the thread that takes writes.
+    std::map<Shader, Launch> distinct;
+    for (const uint32_t count : {1U, kMaxRows, 64U}) {
+      std::vector<Row> rows(count);
+      rows.back().output = true;
+      for (Launch& launch : launches_for({shape_of(rows), {.outputs = 1}}).launches)
+        distinct.try_emplace(launch.shader, launch);
+    }
+    const size_t count = distinct.size();
+    const LoadProgress compile_and_report = [&](uint64_t loaded_bytes, uint64_t total_bytes) {
+      while (!distinct.empty() && (count - distinct.size()) * total_bytes < 2 * loaded_bytes * count) {
+        kernels_.dispatch(distinct.extract(distinct.begin()).mapped());
+      }
+      if (progress) progress(loaded_bytes, total_bytes);
+    };
+    co_await weights_.upload(compile_and_report);
   }
 
   std::string description() const override {

@@ -63,19 +63,17 @@ bool Tuning::packs(TensorType type) const {
 
 RowsTuning Tuning::product_rows(const ProductShape& shape) const {
   RowsTuning tuning{};
-  tuning.rows = largest_divisor(shape.rows, value("rows", 4));
-  // Each input is loaded and encoded once for a thread's quads.
-  tuning.quads = value("quads", shape.quads * shape.rows >= (shape.rows >= 4 ? 4096 : 16384) ? 4
-                                : shape.quads >= 512                                         ? 2
-                                                                                             : 1);
+  // A thread shares its weights among rows and its inputs among quads, but large kernels are slow to start.
+  const bool large = shape.rows > 1 && uint64_t{shape.rows} * shape.quads * shape.octets >= 2 << 20;
+  tuning.rows = largest_divisor(shape.rows, value("rows", large ? 2 : 1));
+  tuning.quads = value("quads", large || shape.quads >= 16384 ? 4 : shape.quads * shape.rows >= 512 ? 2 : 1);
   // More lanes give more threads but less work for each to set against adding up.
   const uint32_t most_lanes =
       std::clamp(std::bit_floor(kFullThreads * tuning.quads / shape.quads / shape.rows), 64U, 256U);
   tuning.lanes = value("lanes", divide_up(shape.octets, divide_up(shape.octets, most_lanes)));
   tuning.teams = value("teams", tuning.lanes < 32 ? 96 / tuning.lanes : 1);
-  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2    ? 1
-                                                                                       : tuning.lanes > 64 ? 3
-                                                                                                           : 2));
+  const uint32_t depth = tuning.lanes > 64 ? 3 : 2;
+  tuning.depth = largest_divisor(divide_up(shape.octets, tuning.lanes), value("depth", tuning.quads > 2 ? 1 : depth));
   return tuning;
 }
 
@@ -92,7 +90,7 @@ TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) con
   struct Candidate {
     uint32_t rows, quads, workgroups;
   };
-  static constexpr std::array<Candidate, 4> kTiles = {{{128, 32, 256}, {64, 16, 96}, {32, 16, 96}, {32, 8, 0}}};
+  static constexpr std::array<Candidate, 4> kTiles = {{{128, 32, 256}, {64, 16, 96}, {32, 16, 224}, {32, 8, 0}}};
   const Candidate tile = *std::ranges::find_if(kTiles, [&](Candidate candidate) {
     return shape.rows % candidate.rows == 0 &&
            shape.rows / candidate.rows * divide_up(shape.quads, candidate.quads) >= candidate.workgroups;

@@ -3,7 +3,7 @@ import { asWeftError, deferred } from "./errors.js";
 /** ByteSource of src/base/byte_source.h. */
 export interface Source {
   readonly size: number;
-  /** The range's bytes, in one or more pieces. */
+  /** The range's bytes, in one or more pieces, which stay valid only until the next task. */
   read(offset: number, length: number): Promise<Uint8Array[]>;
 }
 
@@ -13,7 +13,14 @@ export interface Folder {
   open(name: string): Promise<Source | null>;
 }
 
-type ReadRange = (offset: number, length: number) => Promise<Uint8Array>;
+/** `spare` is an earlier result that is no longer needed, and may be filled again. */
+type ReadRange = (offset: number, length: number, spare?: Uint8Array) => Promise<Uint8Array>;
+
+interface Chunk {
+  bytes: Promise<Uint8Array>;
+  delivered: number;
+  readers: number;
+}
 
 export const CHUNK_BYTES = 4 << 20;
 /** Browsers open six connections to an HTTP/1.1 host. */
@@ -25,9 +32,23 @@ export function bytesSource(bytes: Uint8Array): Source {
 }
 
 export function blobSource(blob: Blob): Source {
-  const readRange: ReadRange = async (offset, length) =>
-    new Uint8Array(await blob.slice(offset, offset + length).arrayBuffer());
+  const readRange: ReadRange = (offset, length, spare) => readBlob(blob.slice(offset, offset + length), spare);
   return new ChunkedSource(blob instanceof File ? blob.name : "the model", blob.size, readRange);
+}
+
+/** Filling a buffer again takes Chromium half as long as making one, but needs byte streams, which Safari lacks. */
+async function readBlob(blob: Blob, spare?: Uint8Array): Promise<Uint8Array> {
+  if (!spare || spare.length !== blob.size || !globalThis.ReadableStreamBYOBReader) {
+    return new Uint8Array(await blob.arrayBuffer());
+  }
+  const reader = blob.stream().getReader({ mode: "byob" });
+  let [buffer, filled] = [spare.buffer as ArrayBuffer, 0];
+  while (filled < blob.size) {
+    const { value } = await reader.read(new Uint8Array(buffer, filled));
+    if (!value?.length) throw new Error("it ended early");
+    [buffer, filled] = [value.buffer, filled + value.length];
+  }
+  return new Uint8Array(buffer);
 }
 
 /**
@@ -39,7 +60,8 @@ export class ChunkedSource implements Source {
   readonly #name: string;
   readonly #readRange: ReadRange;
   /** The least recently used comes first. */
-  readonly #held = new Map<number, { bytes: Promise<Uint8Array>; delivered: number }>();
+  readonly #held = new Map<number, Chunk>();
+  readonly #spares: Uint8Array[] = [];
   readonly #fetchedBefore = new Set<number>();
 
   constructor(name: string, size: number, readRange: ReadRange) {
@@ -51,22 +73,33 @@ export class ChunkedSource implements Source {
   read(offset: number, length: number): Promise<Uint8Array[]> {
     const end = offset + length;
     const pieces: Promise<Uint8Array>[] = [];
+    const used = new Map<number, Chunk>();
     let index = Math.floor(offset / CHUNK_BYTES);
     const rereading = this.#fetchedBefore.has(index) && !this.#held.has(index);
     for (; index * CHUNK_BYTES < end; index++) {
       const start = index * CHUNK_BYTES;
-      pieces.push(this.#deliver(index, Math.max(offset - start, 0), Math.min(end - start, CHUNK_BYTES)));
+      const chunk = this.#hold(index);
+      chunk.readers++;
+      used.set(index, chunk);
+      pieces.push(this.#deliver(index, chunk, Math.max(offset - start, 0), Math.min(end - start, CHUNK_BYTES)));
     }
     // Reading only a header, as of each shard in turn, is no reason to fetch weights.
     const ahead = end < CHUNK_BYTES ? 0 : CHUNKS_AHEAD;
     for (let next = index; next < index + ahead && next * CHUNK_BYTES < this.size; next++) {
       if (rereading || !this.#fetchedBefore.has(next)) this.#hold(next);
     }
-    return Promise.all(pieces);
+    return Promise.all(pieces).finally(() => setTimeout(() => this.#release(used)));
   }
 
-  async #deliver(index: number, begin: number, end: number): Promise<Uint8Array> {
-    const chunk = this.#hold(index);
+  #release(used: Map<number, Chunk>): void {
+    for (const [index, chunk] of used) {
+      if (--chunk.readers === 0 && this.#held.get(index) !== chunk && this.#spares.length < CHUNKS_AHEAD) {
+        deferred(chunk.bytes.then((bytes) => this.#spares.push(bytes)));
+      }
+    }
+  }
+
+  async #deliver(index: number, chunk: Chunk, begin: number, end: number): Promise<Uint8Array> {
     chunk.delivered += end - begin;
     if (chunk.delivered >= this.#chunkLength(index)) this.#held.delete(index);
     try {
@@ -76,10 +109,11 @@ export class ChunkedSource implements Source {
     }
   }
 
-  #hold(index: number): { bytes: Promise<Uint8Array>; delivered: number } {
+  #hold(index: number): Chunk {
     const chunk = this.#held.get(index) ?? {
-      bytes: deferred(this.#readRange(index * CHUNK_BYTES, this.#chunkLength(index))),
+      bytes: deferred(this.#readRange(index * CHUNK_BYTES, this.#chunkLength(index), this.#spares.pop())),
       delivered: 0,
+      readers: 0,
     };
     this.#fetchedBefore.add(index);
     this.#held.delete(index);

@@ -45,7 +45,7 @@ for (const kernels of ["portable", "fast"]) {
 
 test("4-bit SmolLM2 answers a question", { skip }, async () => {
   const answer = await page.evaluate(async () => {
-    const model = await load(url("smollm2.gguf"), { device: "gpu" });
+    const model = await load(await blob("smollm2.gguf"), { device: "gpu" });
     const messages = [
       { role: "system", content: "Be brief." },
       { role: "user", content: "What is the capital of France?" },

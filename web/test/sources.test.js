@@ -99,14 +99,17 @@ test("reads in roughly the file's order get the right bytes, and fetch each chun
   const file = randomBytes(15 * CHUNK_BYTES + 123);
   for (const pieceBytes of [700_001, 2 * CHUNK_BYTES + 1]) {
     let fetchedBytes = 0;
-    const source = new ChunkedSource("file", file.length, async (offset, length) => {
+    const source = new ChunkedSource("file", file.length, async (offset, length, spare) => {
       fetchedBytes += length;
-      return file.subarray(offset, offset + length);
+      const bytes = spare?.length === length ? spare : new Uint8Array(length);
+      bytes.set(file.subarray(offset, offset + length));
+      return bytes;
     });
     const pieces = Array.from({ length: Math.ceil(file.length / pieceBytes) }, (_, i) => i);
     for (const piece of pieces.sort((a, b) => (a ^ 13) - (b ^ 13))) {
       const wanted = file.subarray(piece * pieceBytes, (piece + 1) * pieceBytes);
       assert.ok(Buffer.concat(await source.read(piece * pieceBytes, wanted.length)).equals(wanted));
+      await new Promise(setTimeout); // lets chunks be reused
     }
     assert.equal(fetchedBytes, file.length);
   }
