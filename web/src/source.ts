@@ -36,19 +36,27 @@ export function blobSource(blob: Blob): Source {
   return new ChunkedSource(blob instanceof File ? blob.name : "the model", blob.size, readRange);
 }
 
+/** Chromium collects a reader that only its pending read refers to, and the read then never ends. */
+const activeReaders = new Set<ReadableStreamBYOBReader>();
+
 /** Filling a buffer again takes Chromium half as long as making one, but needs byte streams, which Safari lacks. */
 async function readBlob(blob: Blob, spare?: Uint8Array): Promise<Uint8Array> {
   if (!spare || spare.length !== blob.size || !globalThis.ReadableStreamBYOBReader) {
     return new Uint8Array(await blob.arrayBuffer());
   }
   const reader = blob.stream().getReader({ mode: "byob" });
-  let [buffer, filled] = [spare.buffer as ArrayBuffer, 0];
-  while (filled < blob.size) {
-    const { value } = await reader.read(new Uint8Array(buffer, filled));
-    if (!value?.length) throw new Error("it ended early");
-    [buffer, filled] = [value.buffer, filled + value.length];
+  activeReaders.add(reader);
+  try {
+    let [buffer, filled] = [spare.buffer as ArrayBuffer, 0];
+    while (filled < blob.size) {
+      const { value } = await reader.read(new Uint8Array(buffer, filled));
+      if (!value?.length) throw new Error("it ended early");
+      [buffer, filled] = [value.buffer, filled + value.length];
+    }
+    return new Uint8Array(buffer);
+  } finally {
+    activeReaders.delete(reader);
   }
-  return new Uint8Array(buffer);
 }
 
 /**

@@ -18,7 +18,7 @@ before(async () => {
     if (request.url === "/") response.writeHead(200, { "Content-Type": "text/html" }).end();
     else sendFile(response, join(ROOT, request.url), request.headers.range);
   });
-  browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu"] });
+  browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu", "--js-flags=--expose-gc"] });
   page = await browser.newPage();
   await page.goto(server.url);
   await page.evaluate(async () => {
@@ -43,9 +43,11 @@ for (const kernels of ["portable", "fast"]) {
   });
 }
 
-test("4-bit SmolLM2 answers a question", { skip }, async () => {
+test("4-bit SmolLM2 answers a question", { skip, timeout: 300_000 }, async () => {
   const answer = await page.evaluate(async () => {
+    const collecting = setInterval(globalThis.gc, 50); // must not lose a read in flight
     const model = await load(await blob("smollm2.gguf"), { device: "gpu" });
+    clearInterval(collecting);
     const messages = [
       { role: "system", content: "Be brief." },
       { role: "user", content: "What is the capital of France?" },
