@@ -158,6 +158,7 @@ def main() -> None:
     parser.add_argument("--chromium-flags", default="")
     parser.add_argument("--dist", type=Path, default=ROOT / "web/dist")
     arguments = parser.parse_args()
+    arguments.weft = arguments.weft.absolute()
 
     def show(name: str, rates: Json) -> None:
         print(json.dumps({name: rates}), flush=True)

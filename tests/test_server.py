@@ -206,6 +206,21 @@ def test_a_key_is_needed_beyond_loopback_and_then_checked(weft, tiny):
         assert "cannot listen" in weft.error("serve", tiny("llama"), "--port", server.port)
 
 
+def test_chains_of_references_work_up_to_their_limits(server):
+    def schema(length):
+        chain = {str(i): {"$ref": f"#/$defs/{i + 1}"} for i in range(length)} | {str(length): {"type": "null"}}
+        return {"type": "json_schema", "json_schema": {"schema": {"$ref": "#/$defs/0", "$defs": chain}}}
+
+    def grammar(length):
+        rules = [f"r{i}: r{i + 1}" for i in range(length)]
+        return {"type": "grammar", "grammar": "\n".join(["start: r0", *rules, f'r{length}: "null"'])}
+
+    for constraint, most in [(schema, 599), (grammar, 1498)]:
+        ask = SHORT | {"max_tokens": 9, "response_format": constraint(most)}
+        assert server.request(COMPLETIONS, ask).json["choices"][0]["text"] == "null"
+        assert server.request(COMPLETIONS, ask | {"response_format": constraint(most + 1)}).status == 400
+
+
 def test_bad_bodies_and_paths_get_error_objects(server):
     def error(*arguments):
         response = server.request(*arguments)

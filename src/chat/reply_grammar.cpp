@@ -1,8 +1,8 @@
 #include "chat/reply_grammar.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "chat/schema.h"
 #include "text/grammar.h"
 
 namespace weft::chat {
@@ -47,6 +47,7 @@ class Writer {
     using Kind = ReplyFormat::Answer::Kind;
     const std::string& source = format_.answer.source;
     if (format_.answer.kind == Kind::json_schema) return json(source, true);
+    check_source(source, format_.answer.kind == Kind::lark);
     if (format_.answer.kind == Kind::lark) return subgrammar("lark_grammar", source);
     return subgrammar("lark_grammar", "start: /" + escape_regex(source) + "/");
   }
@@ -64,6 +65,9 @@ class Writer {
   }
 
   std::string tagged_arguments(const Tool& tool) {
+    if (tool.composed) {
+      fail(ErrorKind::unsupported, "this model needs the parameters of the tool {} as plain properties", tool.name);
+    }
     std::string all;
     for (const ToolParameter& parameter : tool.parameters) {
       if (tool.strict && !parameter.unenforced.empty()) {
@@ -86,12 +90,8 @@ class Writer {
     return any;
   }
 
-  // Fixed spacing leaves a model no endless white space to fall into, and lets keys be forced.
   std::string json(std::string_view source, bool strict) {
-    Json schema = parse_json(source, "a schema");
-    schema["x-guidance"] = {
-        {"whitespace_flexible", false}, {"item_separator", ", "}, {"key_separator", ": "}, {"lenient", !strict}};
-    return subgrammar("json_schema", std::move(schema));
+    return subgrammar("json_schema", enforceable_schema(source, strict));
   }
 
   // Control tokens have no text to a grammar, and go by their ids.

@@ -111,9 +111,10 @@ std::string between_calls(Probe& probe) {
 }  // namespace
 
 std::string_view ToolFormat::tag() const {
-  const size_t end = opening.find(opening.starts_with('<') ? '>' : ']');
-  const bool bracketed = (opening.starts_with('<') || opening.starts_with('[')) && end != std::string::npos;
-  return std::string_view(opening).substr(0, bracketed ? end + 1 : 0);
+  if (!opening.starts_with('<') && !opening.starts_with('[')) return {};
+  const size_t end = opening.find(opening[0] == '<' ? '>' : ']');
+  if (end == std::string::npos) return opening[0] == '<' ? opening : std::string_view();
+  return std::string_view(opening).substr(0, end + 1);
 }
 
 std::optional<ToolFormat> find_tool_format(const Tokenizer& tokenizer, const Json& switches) {
@@ -125,8 +126,10 @@ std::optional<ToolFormat> find_tool_format(const Tokenizer& tokenizer, const Jso
     format.closing = rest;
     format.between = between_calls(probe);
     const std::string after_name = format.after_name + format.before_key;
-    if (!format.opening.empty() && !after_name.empty() && !is_name_character(after_name[0])) return format;
-    return std::nullopt;
+    const bool names_twice = (after_name + format.closing).find("probe_name") != std::string::npos;
+    if (format.opening.empty() || after_name.empty() || is_name_character(after_name[0]) || names_twice)
+      return std::nullopt;
+    return format;
   } catch (const Error&) {
     return std::nullopt;
   }

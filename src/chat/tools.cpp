@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
+#include "chat/schema.h"
 
 namespace weft::chat {
 namespace {
@@ -42,7 +43,10 @@ class Branches {
       for (const Json& value : schema["enum"]) add_value(value);
       return;
     }
-    if (schema.contains("$ref")) return add_reference(schema["$ref"]);
+    if (schema.contains("$ref")) {
+      const Json* target = referred_schema(root_, schema["$ref"]);
+      return target ? add(*target) : give_up("$ref");
+    }
     for (const char* keyword : {"minLength", "maxLength", "pattern", "format", "not"}) {
       if (schema.contains(keyword)) unenforced_ = keyword;
     }
@@ -62,16 +66,6 @@ class Branches {
   void add_value(const Json& value) {
     if (value.is_string()) strings_.push_back(value.get<std::string>());
     null_ |= value.is_null();
-  }
-
-  void add_reference(const Json& reference) {
-    const Json* target = nullptr;
-    try {
-      target = &root_.at(Json::json_pointer(reference.get<std::string>().substr(1)));
-    } catch (const std::exception&) {
-      return give_up("$ref");
-    }
-    add(*target);
   }
 
   void give_up(std::string_view keyword) {
@@ -127,9 +121,9 @@ Tool read_tool(const Json& value, size_t index) {
     function.reject("parameters", "the JSON schema of an object");
   }
   // Arguments that were not declared are of no use to a function.
-  const bool composed =
+  tool.composed =
       schema.contains("$ref") || schema.contains("allOf") || schema.contains("anyOf") || schema.contains("oneOf");
-  if (!composed) schema.emplace("additionalProperties", false);
+  if (!tool.composed) schema.emplace("additionalProperties", false);
   const Json& properties = *schema.emplace("properties", Json::object()).first;
   if (!properties.is_object() || properties.size() > kMostParameters) {
     function.reject("parameters", "a schema whose properties are an object of at most 256");

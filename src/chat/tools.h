@@ -29,6 +29,7 @@ struct Tool {
   std::string name;
   std::string schema;  // of its arguments, as JSON
   bool strict = false;
+  bool composed = false;  // of other schemas, so that `parameters` does not list them all
   std::vector<ToolParameter> parameters;
 };
 

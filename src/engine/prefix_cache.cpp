@@ -10,7 +10,8 @@ PrefixCache::Claim PrefixCache::claim(std::span<const Token> prompt) {
   for (size_t i = 0; i < entries_.size(); ++i) {
     if (entries_[i].claimed) continue;
     const auto shared = static_cast<uint32_t>(std::ranges::mismatch(prompt, entries_[i].tokens).in1 - prompt.begin());
-    if (best == entries_.size() || shared > best_shared) {
+    if (best == entries_.size() || shared > best_shared ||
+        (shared == best_shared && entries_[i].idle_since < entries_[best].idle_since)) {
       best = i;
       best_shared = shared;
     }
@@ -30,7 +31,8 @@ SequenceId PrefixCache::take(size_t index) {
 }
 
 void PrefixCache::give_back(SequenceId sequence, std::vector<Token> tokens) {
-  entries_[sequence] = {.tokens = std::move(tokens)};
+  const uint64_t idle_since = tokens.empty() ? UINT64_MAX : ++returns_;
+  entries_[sequence] = {.tokens = std::move(tokens), .idle_since = idle_since};
 }
 
 void PrefixCache::clear(Backend& backend) {

@@ -47,6 +47,7 @@ struct Answer : Bytes {
 
   [[noreturn]] void raise(ErrorKind kind, std::string_view subject) const {
     std::string cause(text().substr(0, text().find("\n<non-verbose/>")));
+    if (cause == "NoExtensionBias") cause = "no text can complete it";
     std::ranges::replace(cause, '\n', ' ');
     fail(kind, "{}: {}", subject, cause);
   }

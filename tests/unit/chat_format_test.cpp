@@ -166,6 +166,20 @@ TEST_F(Format, WhatCannotBeEnforcedIsRefused) {
               HasSubstr("cannot enforce pattern on a"));
 }
 
+TEST_F(Format, DatesAreOnTheCalendar) {
+  load(template_with(""));
+  const auto allowed = [&](const std::string& format, const std::string& text) {
+    const std::string schema = R"({"schema": {"type": "string", "format": ")" + format + "\"}}";
+    return reply('"' + text + '"', R"("response_format": {"type": "json_schema", "json_schema": )" + schema + "}")
+               .find(text) != std::string::npos;
+  };
+  for (const char* date : {"2024-02-29", "2000-02-29", "0001-12-31", "2023-02-28"}) EXPECT_TRUE(allowed("date", date));
+  for (const char* date : {"2023-02-29", "1900-02-29", "0000-01-01", "2023-04-31"}) EXPECT_FALSE(allowed("date", date));
+  EXPECT_TRUE(allowed("date-time", "2024-02-29T23:59:59.5+01:00"));
+  EXPECT_FALSE(allowed("date-time", "2024-02-29T12:00:60Z"));
+  EXPECT_TRUE(allowed("time", "12:00:59Z"));
+}
+
 // The fake back end also checks that positions are never skipped, and that penalties count the reply alone.
 TEST_F(Format, DraftsThatAreRolledBackLeaveTheReplyOfOneStepAtATime) {
   const std::string constraints[] = {

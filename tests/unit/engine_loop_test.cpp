@@ -136,6 +136,16 @@ TEST_F(Loop, AFollowUpComputesOnlyWhatIsNew) {
   EXPECT_EQ(device.cache.size(), 1);
 }
 
+TEST_F(Loop, AnUnrelatedRequestDisplacesTheConversationThatHasBeenIdleLongest) {
+  Generation other = start({.prompt = {1, 2}, .max_tokens = 2});
+  run({.prompt = prompt, .max_tokens = 2});
+  for (const std::vector<Token>& next : {{1, 2, 3}, prompt, {9, 9}, prompt}) run({.prompt = next, .max_tokens = 2});
+  EXPECT_EQ(usage.cached_tokens, 2);
+  for (const std::vector<Token>& next : {{9, 9}, std::vector<Token>{8, 8}, {9, 9}})
+    run({.prompt = next, .max_tokens = 2});
+  EXPECT_EQ(usage.cached_tokens, 1);
+}
+
 TEST_F(Loop, RequestsDecodeAsRowsOfOneStepAndTheRestWait) {
   std::vector<Generation> generations;
   for (Token i = 0; i < kMostStreams + 3; ++i) generations.push_back(start({.prompt = {i}, .max_tokens = 10}));
