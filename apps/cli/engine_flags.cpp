@@ -19,6 +19,11 @@ void declare_device(CLI::App& command, LoadOptions& options) {
       ->option_text("auto|portable|fast|matrix");
 }
 
+void declare_threads(CLI::App& command, LoadOptions& options) {
+  command.add_option("--threads", options.threads, "CPU threads (default: one a core)")
+      ->check(CLI::Range(0, 1024).description(""));
+}
+
 void declare_engine(CLI::App& command, LoadOptions& options) {
   declare_device(command, options);
   command.add_option("--context", options.context, "The most tokens to hold (default: the model's limit)");
@@ -27,8 +32,7 @@ void declare_engine(CLI::App& command, LoadOptions& options) {
           "--kv-cache", [&](const std::string& text) { options.cache = parse_cache(text); },
           "How keys and values are kept; q8 takes half the memory")
       ->option_text("f16|q8");
-  command.add_option("--threads", options.threads, "CPU threads (default: one a core)")
-      ->check(CLI::Range(0, 1024).description(""));
+  declare_threads(command, options);
 }
 
 void declare_tuning(CLI::App& command, LoadOptions& options) {

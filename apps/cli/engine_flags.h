@@ -12,7 +12,8 @@ namespace weft::cli {
 
 // --device and --kernels.
 void declare_device(CLI::App& command, LoadOptions& options);
-// Those, --context and --threads.
+void declare_threads(CLI::App& command, LoadOptions& options);
+// Those, --context and --kv-cache.
 void declare_engine(CLI::App& command, LoadOptions& options);
 void declare_tuning(CLI::App& command, LoadOptions& options);
 

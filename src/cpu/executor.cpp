@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "cpu/attention.h"
+#include "cpu/dense_product.h"
 #include "cpu/exact_product.h"
 #include "cpu/packing.h"
 #include "cpu/row_ops.h"
@@ -92,7 +93,14 @@ void Executor::run(const op::Linear& /*linear*/, const Step& step) {
   products_.clear();
   for (const Step& member : batch) {
     const Matrix& matrix = weights_.matrix(std::get<op::Linear>(member.op), member.width);
-    if (matrix.packed) {
+    if (matrix.packed && matrix.format->block_values == 1) {
+      const Activations x = input(step);
+      multiply_dense({{Element::f32, reinterpret_cast<const std::byte*>(x.data), x.rows},
+                      {element_of(matrix.format->type), matrix.data, matrix.outputs},
+                      matrix.inputs,
+                      result(member).data},
+                     workspace_);
+    } else if (matrix.packed) {
       products_.push_back({matrix, result(member).data});
     } else {
       multiply_exact(matrix, input(step), result(member).data, workspace_);

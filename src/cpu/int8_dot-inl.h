@@ -14,6 +14,10 @@ namespace weft::cpu::HWY_NAMESPACE {
 
 inline constexpr size_t kGroupValues = 32;
 
+inline constexpr size_t kPanelVectors = 2;
+inline constexpr size_t kPanelOutputs = kPanelVectors * kLanes;
+inline constexpr size_t kVectorBytes = 4 * kLanes;
+
 inline constexpr hn::ScalableTag<uint8_t> kU8;
 inline constexpr hn::ScalableTag<int8_t> kI8;
 inline constexpr hn::ScalableTag<int16_t> kI16;
@@ -134,6 +138,44 @@ struct DotQ8 {
   }
 #endif
 };
+
+// Q8_0 with activations that are int8 already.
+#if HWY_ARCH_ARM || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL)
+struct DotBytes {
+  using Value = int8_t;
+  static constexpr TensorType kType = TensorType::q8_0;
+  static constexpr size_t kCodeVectors = 8;
+  static constexpr size_t kSteps = 8;
+
+  // VNNI wants unsigned codes, so it adds 128 to them and the sum starts out by cancelling that.
+  using Code = std::conditional_t<HWY_ARCH_X86, uint8_t, int8_t>;
+  static constexpr uint8_t kBias = HWY_ARCH_X86 ? 128 : 0;
+
+  static constexpr size_t code_vector(size_t step) { return step; }
+  static constexpr size_t word(size_t step) { return step; }
+  static HWY_INLINE void put(Ints rounded, size_t index, Value* values) { store_narrowed(rounded, values + index); }
+  static HWY_INLINE int32_t offset_for(int32_t value_sum) { return -kBias * value_sum; }
+  static HWY_INLINE Bytes unpack(Bytes stored, size_t /*step*/) { return hn::Xor(stored, hn::Set(kU8, kBias)); }
+  static HWY_INLINE Ints add(Bytes codes, Ints word, Ints sum, size_t /*step*/) {
+    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(hn::ScalableTag<Code>(), codes), hn::BitCast(kI8, word), sum);
+  }
+  static HWY_INLINE Ints finish(Ints sum) { return sum; }
+};
+#else
+using DotBytes = DotQ8;
+#endif
+
+// Puts a group of activations that are int8 already. The lanes of the result add up to their sum.
+template <class Dot>
+HWY_INLINE Ints put_codes(const int8_t* codes, typename Dot::Value* values) {
+  Ints sum = hn::Zero(kI32);
+  for (size_t i = 0; i < kGroupValues; i += kLanes) {
+    const Ints wide = hn::PromoteTo(kI32, hn::LoadU(hn::Rebind<int8_t, decltype(kI32)>(), codes + i));
+    Dot::put(wide, i, values);
+    sum = hn::Add(sum, wide);
+  }
+  return sum;
+}
 
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

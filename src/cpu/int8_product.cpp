@@ -21,10 +21,6 @@ constexpr size_t kStreams = 4;
 constexpr size_t kPrefetchBytes = 1024;
 constexpr size_t kLeastShareMultiplies = 1 << 16;
 
-constexpr size_t kPanelVectors = 2;
-constexpr size_t kPanelOutputs = kPanelVectors * kLanes;
-constexpr size_t kVectorBytes = 4 * kLanes;
-
 using PanelSums = Floats[kPanelVectors];
 
 // Evenly spaced panels that are read side by side.
@@ -38,14 +34,15 @@ struct Panels {
 template <class Dot>
 class Multiplier {
  public:
-  static void run(std::span<const Product> products, Activations input, Workspace& workspace) {
+  template <class Input>
+  static void run(std::span<const Product> products, Input input, Workspace& workspace) {
     size_t panels = 0;
     for (const Product& product : products) panels += panels_of(product);
     if (panels == 0) return;
 
     const Multiplier multiplier(input, workspace);
     // Few rows wait for memory, which likes long streams.
-    const size_t grain = std::max(kLeastShareMultiplies / kPanelOutputs / input.size(),
+    const size_t grain = std::max(kLeastShareMultiplies / kPanelOutputs / (input.rows * input.width),
                                   input.rows < kTileRows ? panels / (2 * workspace.pool.threads()) : 1);
     workspace.pool.run(panels, grain, [&](Range range) {
       size_t first = 0;
@@ -62,17 +59,34 @@ class Multiplier {
   static constexpr size_t kCodeBytes = Dot::kCodeVectors * kPanelVectors * kVectorBytes;
   static constexpr size_t kGroupBytes = kCodeBytes + kPanelOutputs * sizeof(hwy::float16_t);
 
-  // Rounds the input.
-  Multiplier(Activations input, Workspace& workspace)
-      : rows_(input.rows), groups_(input.width / kGroupValues), stride_(groups_ * kMostTermsPerGroup) {
+  // Turns the input into terms.
+  template <class Input>
+  Multiplier(Input input, Workspace& workspace)
+      : rows_(input.rows),
+        groups_(input.width / kGroupValues),
+        stride_(groups_ * (std::is_same_v<Input, Activations> ? kMostTermsPerGroup : 1)) {
     workspace.scratch.reserve<std::byte>(uint64_t{rows_} * (sizeof(size_t) + stride_ * sizeof(Term<Dot>)));
     term_counts_ = workspace.scratch.data<size_t>();
     terms_ = reinterpret_cast<Term<Dot>*>(term_counts_ + rows_);
     workspace.pool.run(rows_, kLeastShareValues / input.width, [&](Range range) {
       for (size_t row = range.begin; row < range.end; ++row) {
-        term_counts_[row] = write_terms({input.row(row), input.width}, terms_ + row * stride_);
+        term_counts_[row] = write_row(input, row, terms_ + row * stride_);
       }
     });
+  }
+
+  static size_t write_row(Activations input, size_t row, Term<Dot>* terms) {
+    return write_terms({input.row(row), input.width}, terms);
+  }
+
+  static size_t write_row(Int8Groups input, size_t row, Term<Dot>* terms) {
+    const size_t groups = input.width / kGroupValues;
+    for (size_t g = 0; g < groups; ++g) {
+      const Ints sum = put_codes<Dot>(input.codes + (row * groups + g) * kGroupValues, terms[g].values);
+      terms[g].scale = input.scales[row * groups + g];
+      terms[g].offset = Dot::offset_for(hn::ReduceSum(kI32, sum));
+    }
+    return groups;
   }
 
   static size_t panels_of(const Product& product) {
@@ -170,6 +184,11 @@ void multiply_int8(std::span<const Product> products, Activations input, Workspa
   Multiplier<DotQ8>::run(products, input, workspace);
 }
 
+void multiply_groups(const Product& product, Int8Groups input, Workspace& workspace) {
+  Multiplier<DotQ4>::run({&product, 1}, input, workspace);
+  Multiplier<DotBytes>::run({&product, 1}, input, workspace);
+}
+
 size_t panel_outputs() { return kPanelOutputs; }
 
 }  // namespace
@@ -181,11 +200,16 @@ namespace weft::cpu {
 
 HWY_EXPORT(panel_outputs);
 HWY_EXPORT(multiply_int8);
+HWY_EXPORT(multiply_groups);
 
 size_t panel_outputs() { return HWY_DYNAMIC_DISPATCH(panel_outputs)(); }
 
 void multiply_int8(std::span<const Product> products, Activations input, Workspace& workspace) {
   HWY_DYNAMIC_DISPATCH(multiply_int8)(products, input, workspace);
+}
+
+void multiply_groups(const Product& product, Int8Groups input, Workspace& workspace) {
+  HWY_DYNAMIC_DISPATCH(multiply_groups)(product, input, workspace);
 }
 
 }  // namespace weft::cpu

@@ -9,56 +9,68 @@
 namespace weft::cpu {
 namespace {
 
-constexpr size_t kScaleBytes = 2;
+constexpr size_t kGroupValues = 32;
+constexpr size_t kHalfBytes = 2;
 constexpr size_t kQuadBytes = 4;
 
-// Where the parts of one row's blocks lie in a packed matrix.
-class PackedRow {
+// Where the parts of a group of 32 inputs lie in a packed matrix.
+class Layout {
  public:
-  PackedRow(const Matrix& matrix, size_t row)
-      : block_bytes_(matrix.format->block_bytes),
-        outputs_(panel_outputs()),
-        lane_(row % outputs_),
-        panel_offset_((row - lane_) * matrix.row_bytes()) {}
+  explicit Layout(const Matrix& matrix)
+      : group_bytes(static_cast<size_t>(matrix.format->bytes(kGroupValues))),
+        groups(matrix.inputs / kGroupValues),
+        outputs(panel_outputs()),
+        scale_bytes_(matrix.format->block_values == 1 ? 0 : kHalfBytes),
+        halves_(matrix.format->type == TensorType::f16) {}
 
-  // Calls `copy(offset in the block, offset in the packed matrix, bytes)` for each part.
+  // Calls `copy(offset in the group, offset in the packed matrix, bytes)` for each part.
   template <class Copy>
-  void for_each_part(size_t block, const Copy& copy) const {
-    size_t offset = panel_offset_ + block * outputs_ * block_bytes_;
-    for (size_t quad = kScaleBytes; quad < block_bytes_; quad += kQuadBytes, offset += outputs_ * kQuadBytes) {
-      copy(quad, offset + lane_ * kQuadBytes, kQuadBytes);
-    }
-    copy(0, offset + lane_ * kScaleBytes, kScaleBytes);
+  void for_each_part(size_t panel, size_t lane, size_t group, const Copy& copy) const {
+    const size_t start = (panel * groups + group) * outputs * group_bytes;
+    const auto copy_codes = [&, *this](size_t bytes) {
+      for (size_t at = 0; at < group_bytes - scale_bytes_; at += bytes) {
+        copy(scale_bytes_ + at, start + at * outputs + lane * bytes, bytes);
+      }
+    };
+    halves_ ? copy_codes(kHalfBytes) : copy_codes(kQuadBytes);
+    if (scale_bytes_ != 0) copy(0, start + (group_bytes - kHalfBytes) * outputs + lane * kHalfBytes, kHalfBytes);
   }
 
+  const size_t group_bytes;
+  const size_t groups;
+  const size_t outputs;  // of a panel
+
  private:
-  size_t block_bytes_;
-  size_t outputs_;
-  size_t lane_;
-  size_t panel_offset_;
+  size_t scale_bytes_;
+  bool halves_;
 };
 
 }  // namespace
 
-bool can_pack(TensorType type) { return type == TensorType::q4_0 || type == TensorType::q8_0; }
+bool can_pack(TensorType type, uint64_t inputs) {
+  if (format_of(type).block_values == 1) return inputs % kGroupValues == 0;
+  return type == TensorType::q4_0 || type == TensorType::q8_0;
+}
 
 uint64_t packed_bytes(const Format& format, uint64_t outputs, uint64_t inputs) {
   return round_up(outputs, panel_outputs()) * format.bytes(inputs);
 }
 
 void pack(const Matrix& matrix, std::byte* packed, ThreadPool& pool) {
-  const size_t outputs = panel_outputs();
-  const size_t blocks = matrix.inputs / matrix.format->block_values;
-  const size_t panel_bytes = outputs * matrix.row_bytes();
-  if (matrix.outputs % outputs != 0) std::memset(packed + matrix.outputs / outputs * panel_bytes, 0, panel_bytes);
-  pool.run(matrix.outputs, 4 * outputs, [&](Range range) {
-    const std::byte* from = matrix.data + range.begin * matrix.row_bytes();
-    for (size_t row = range.begin; row < range.end; ++row) {
-      const PackedRow layout(matrix, row);
-      for (size_t block = 0; block < blocks; ++block, from += matrix.format->block_bytes) {
-        layout.for_each_part(block, [&](size_t in_block, size_t in_matrix, size_t bytes) {
-          std::memcpy(packed + in_matrix, from + in_block, bytes);
-        });
+  const Layout layout(matrix);
+  const size_t row_bytes = matrix.row_bytes();
+  const size_t panel_bytes = layout.outputs * row_bytes;
+  pool.run(divide_up(matrix.outputs, layout.outputs), 2, [&](Range range) {
+    for (size_t panel = range.begin; panel < range.end; ++panel) {
+      const size_t lanes = std::min(layout.outputs, matrix.outputs - panel * layout.outputs);
+      if (lanes < layout.outputs) std::memset(packed + panel * panel_bytes, 0, panel_bytes);
+      for (size_t group = 0; group < layout.groups; ++group) {
+        const std::byte* from = matrix.data + panel * panel_bytes + group * layout.group_bytes;
+        for (size_t lane = 0; lane < lanes; ++lane, from += row_bytes) {
+          layout.for_each_part(panel, lane, group, [=](size_t in_group, size_t in_matrix, size_t bytes) {
+            std::memcpy(packed + in_matrix, from + in_group, bytes);
+          });
+        }
       }
     }
   });
@@ -69,13 +81,14 @@ void decode_row(const Matrix& matrix, size_t row, float* values) {
   if (!matrix.packed) {
     return format.decode({matrix.data + row * matrix.row_bytes(), matrix.row_bytes()}, {values, matrix.inputs});
   }
-  const PackedRow layout(matrix, row);
-  std::array<std::byte, kScaleBytes + 32> stored{};
-  for (size_t block = 0; block < matrix.inputs / format.block_values; ++block) {
-    layout.for_each_part(block, [&](size_t in_block, size_t in_matrix, size_t bytes) {
-      std::memcpy(&stored[in_block], matrix.data + in_matrix, bytes);
-    });
-    format.decode({stored.data(), format.block_bytes}, {values + block * format.block_values, format.block_values});
+  const Layout layout(matrix);
+  alignas(float) std::array<std::byte, kGroupValues * sizeof(float)> stored{};
+  for (size_t group = 0; group < layout.groups; ++group) {
+    layout.for_each_part(row / layout.outputs, row % layout.outputs, group,
+                         [&](size_t in_group, size_t in_matrix, size_t bytes) {
+                           std::memcpy(&stored[in_group], matrix.data + in_matrix, bytes);
+                         });
+    format.decode({stored.data(), layout.group_bytes}, {values + group * kGroupValues, kGroupValues});
   }
 }
 

@@ -53,9 +53,11 @@ void ThreadPool::stop() {
 
 void ThreadPool::run(const Loop& loop) {
   loop_ = loop;
-  unfinished_ = static_cast<int32_t>(loop.shares);
-  unclaimed_ = static_cast<int32_t>(loop.shares);
+  unfinished_.store(static_cast<int32_t>(loop.shares), std::memory_order_relaxed);
+  // The caller keeps the first share, since a contest for it would cost as much as a small product.
+  unclaimed_ = static_cast<int32_t>(loop.shares - 1);
   unclaimed_.notify_all();
+  run_share(loop, 0, 0);
   run_unclaimed(0);
   while (const int32_t left = unfinished_) wait_for_change(unfinished_, left);
 }
@@ -64,11 +66,14 @@ void ThreadPool::run_unclaimed(size_t thread) {
   for (int32_t left = unclaimed_; left > 0; left = unclaimed_) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
     // The loop cannot end, and so `loop_` cannot change, before the share just claimed is finished.
-    const uint64_t share = loop_.shares - static_cast<uint64_t>(left);
-    const auto start = [&](uint64_t index) { return static_cast<size_t>(loop_.count * index / loop_.shares); };
-    loop_.call(loop_.body, {start(share), start(share + 1), thread});
-    if (--unfinished_ == 0) unfinished_.notify_one();
+    run_share(loop_, loop_.shares - static_cast<uint64_t>(left), thread);
   }
+}
+
+void ThreadPool::run_share(const Loop& loop, uint64_t share, size_t thread) {
+  const auto start = [&](uint64_t index) { return static_cast<size_t>(loop.count * index / loop.shares); };
+  loop.call(loop.body, {start(share), start(share + 1), thread});
+  if (--unfinished_ == 0) unfinished_.notify_one();
 }
 
 void ThreadPool::serve(size_t thread) {

@@ -49,6 +49,7 @@ class ThreadPool {
 
   void run(const Loop& loop);
   void run_unclaimed(size_t thread);
+  void run_share(const Loop& loop, uint64_t share, size_t thread);
   void serve(size_t thread);
   void stop();
 

@@ -30,7 +30,8 @@ std::vector<Weights::Placement> Weights::place_matrices(const Request& request) 
   std::set<Slice> placed;
   const auto place = [&](Slice slice, bool pack) {
     const StoredTensor& tensor = request.tensors.at(request.graph.weights[slice.weight].name);
-    if (placed.insert(slice).second) placements.push_back({slice, &tensor, pack && can_pack(tensor.type)});
+    if (placed.insert(slice).second)
+      placements.push_back({slice, &tensor, pack && can_pack(tensor.type, tensor.shape[1])});
   };
   for (const Node& node : request.graph.nodes) {
     if (const auto* linear = std::get_if<op::Linear>(&node.op)) {

@@ -46,6 +46,19 @@ Launch& launch_prepare(Planner& planner, const std::optional<op::Norm>& norm, co
   return launch;
 }
 
+// How many threads, or subgroups, share a tile.
+uint32_t parts_of(const TileTuning& tuning) {
+  return tuning.tile_rows / tuning.part_rows * (tuning.tile_quads / tuning.part_quads);
+}
+
+Launch& cover_with_tiles(Launch& launch, const ProductShape& shape, const TileTuning& tuning, uint32_t threads) {
+  launch.workgroups = {shape.rows / tuning.tile_rows, divide_up(shape.quads, tuning.tile_quads), 1};
+  return launch.set({{"THREADS", threads},
+                     {"TILE_ROWS", tuning.tile_rows},
+                     {"TILE_QUADS", tuning.tile_quads},
+                     {"STEP", tuning.step}});
+}
+
 class ProductPlanner {
  public:
   ProductPlanner(Planner& planner, const stage::Product& product, const ProductOperands& operands)
@@ -62,8 +75,6 @@ class ProductPlanner {
   }
 
  private:
-  using Workgroups = std::array<uint32_t, 3>;
-
   void plan_few_rows() {
     Activation input = operands_.input;
     std::optional<op::Norm> norm = product_.norm;
@@ -74,12 +85,10 @@ class ProductPlanner {
     }
     for (const Slab& slab : matrix_.slabs) {
       const RowsTuning tuning = planner_.tuning.product_rows(shape_of(slab));
-      const uint32_t group_quads = tuning.teams * tuning.quads;
-      Launch& launch = launch_product(slab, "product_rows", tuning.lanes * tuning.teams,
-                                      {input.rows / tuning.rows, divide_up(slab.quads, group_quads), 1});
-      launch.use(planner_.tuning.packs(slab.type) ? "rows_int16" : "rows_f32")
-          .sum(group_quads + norm.has_value(), tuning.lanes)
-          .set({{"ROWS", tuning.rows}, {"LANES", tuning.lanes}, {"QUADS", tuning.quads}, {"DEPTH", tuning.depth}})
+      Launch& launch = launch_product(slab);
+      use_product_rows(launch, shape_of(slab), tuning, norm.has_value())
+          .use("inputs_f32")
+          .use(planner_.tuning.packs(slab.type) ? "rows_int16" : "rows_f32")
           .bind({{"input", input.binding()}});
       supply_norm(planner_, launch, norm, input.width);
     }
@@ -93,13 +102,14 @@ class ProductPlanner {
       const std::pair needed(operand, operand == Operand::f16 ? 1 : tuning.tile_rows);
       if (std::exchange(prepared_as, needed) != needed) prepare(needed.first, needed.second);
 
-      const uint32_t parts = tuning.tile_rows / tuning.part_rows * (tuning.tile_quads / tuning.part_quads);
-      const std::array workgroups = {operands_.input.rows / tuning.tile_rows, divide_up(slab.quads, tuning.tile_quads),
-                                     1U};
-      Launch& launch = operand == Operand::f16 ? launch_matrices(slab, tuning, parts, workgroups)
-                                               : launch_tiles(slab, tuning, parts * tuning.slices, workgroups);
-      launch.set({{"TILE_ROWS", tuning.tile_rows}, {"TILE_QUADS", tuning.tile_quads}, {"STEP", tuning.step}})
-          .bind(prepared_);
+      Launch& launch = launch_product(slab).bind(prepared_);
+      if (operand == Operand::f16) {
+        use_matrices(launch, shape_of(slab), tuning);
+      } else {
+        use_product_tiles(launch, shape_of(slab), tuning, operand)
+            .use(operand == Operand::int8 ? "tiles_int8" : "tiles_f32")
+            .set({{"INT8", operand == Operand::int8}});
+      }
     }
   }
 
@@ -124,24 +134,11 @@ class ProductPlanner {
     launch_prepare(planner_, product_.norm, input, operand).set({{"TILE_ROWS", tile_rows}}).bind(prepared_);
   }
 
-  Launch& launch_tiles(const Slab& slab, const TileTuning& tuning, uint32_t threads, Workgroups workgroups) {
-    const Operand operand = planner_.tuning.operand(slab.type, slab.octets);
-    return launch_product(slab, "product_tiles", threads, workgroups)
-        .use(operand == Operand::int8 ? "tiles_int8" : "tiles_f32")
-        .set({{"INT8", operand == Operand::int8},
-              {"UNITS", slab.octets * 8 / encoding_of(operand).unit_values},
-              {"THREAD_ROWS", tuning.part_rows},
-              {"THREAD_ROW_QUADS", tuning.part_rows / 4},
-              {"THREAD_QUADS", tuning.part_quads},
-              {"INPUT_LOADS", divide_up(tuning.step * tuning.tile_rows * 2, threads)},
-              {"SCALE_LOADS", divide_up(tuning.step * tuning.tile_rows / 4, threads)},
-              {"WEIGHT_LOADS", divide_up(tuning.step * tuning.tile_quads * 2, threads)}});
-  }
-
-  Launch& launch_matrices(const Slab& slab, const TileTuning& tuning, uint32_t subgroups, Workgroups workgroups) {
-    const uint32_t threads = subgroups * planner_.tuning.capabilities().max_subgroup_size;
+  void use_matrices(Launch& launch, const ProductShape& shape, const TileTuning& tuning) const {
+    const uint32_t threads = parts_of(tuning) * planner_.tuning.capabilities().max_subgroup_size;
     const auto [m, n, k] = tuning.matrix;
-    return launch_product(slab, "product_matrices", threads, workgroups)
+    cover_with_tiles(launch, shape, tuning, threads)
+        .use("product_matrices")
         .set({{"M", m},
               {"N", n},
               {"K", k},
@@ -153,12 +150,12 @@ class ProductPlanner {
               {"STRIP_LOADS", divide_up(tuning.tile_rows / tuning.part_rows * m * tuning.tile_quads, threads)}});
   }
 
-  // A product kernel with its weights and its way of emitting sums.
-  Launch& launch_product(const Slab& slab, std::string_view kernel, uint32_t threads, Workgroups workgroups) {
+  // A product's weights and its way of emitting sums. The caller adds the kernel.
+  Launch& launch_product(const Slab& slab) {
     const Activation& output = operands_.output;
     const std::string_view role = product_.heads ? "qkv" : product_.gated ? "gated" : "product";
-    Launch& launch =
-        planner_.launch(std::format("{} {}x{}", role, slab.quads * 4, slab.octets * 8), kernel, threads, workgroups);
+    Launch& launch = planner_.launches.emplace_back(Launch{
+        .cost = {std::format("{} {}x{}", role, slab.quads * 4, slab.octets * 8)}, .bindings = planner_.step_bindings});
     slab.supply(launch);
     launch.cost.bytes = slab.size_bytes + operands_.input.size_bytes() + output.size_bytes() / matrix_.slabs.size();
     launch.cost.operations = uint64_t{64} * output.rows * slab.quads * slab.octets;
@@ -199,6 +196,31 @@ class ProductPlanner {
 };
 
 }  // namespace
+
+Launch& use_product_rows(Launch& launch, const ProductShape& shape, const RowsTuning& tuning, bool norm) {
+  const uint32_t group_quads = tuning.teams * tuning.quads;
+  launch.workgroups = {shape.rows / tuning.rows, divide_up(shape.quads, group_quads), 1};
+  return launch.use("product_rows")
+      .sum(group_quads + norm, tuning.lanes)
+      .set({{"THREADS", tuning.lanes * tuning.teams},
+            {"ROWS", tuning.rows},
+            {"LANES", tuning.lanes},
+            {"QUADS", tuning.quads},
+            {"DEPTH", tuning.depth}});
+}
+
+Launch& use_product_tiles(Launch& launch, const ProductShape& shape, const TileTuning& tuning, Operand operand) {
+  const uint32_t threads = parts_of(tuning) * tuning.slices;
+  return cover_with_tiles(launch, shape, tuning, threads)
+      .use("product_tiles")
+      .set({{"UNITS", shape.octets * 8 / encoding_of(operand).unit_values},
+            {"THREAD_ROWS", tuning.part_rows},
+            {"THREAD_ROW_QUADS", tuning.part_rows / 4},
+            {"THREAD_QUADS", tuning.part_quads},
+            {"INPUT_LOADS", divide_up(tuning.step * tuning.tile_rows * 2, threads)},
+            {"SCALE_LOADS", divide_up(tuning.step * tuning.tile_rows / 4, threads)},
+            {"WEIGHT_LOADS", divide_up(tuning.step * tuning.tile_quads * 2, threads)}});
+}
 
 void plan_normalize(Planner& planner, const op::Norm& norm, const Activation& input, const Activation& output) {
   launch_prepare(planner, norm, input, Operand::f32).set({{"TILE_ROWS", 1U}}).bind({{"operand", output.binding()}});

@@ -35,6 +35,25 @@ TEST(CpuProduct, MatchesF64OnRaggedSizesInEveryFormat) {
   }
 }
 
+TEST(CpuProduct, PackedFloatsMatchF64AndDoNotDependOnTheStep) {
+  for (const TensorType type : {TensorType::f32, TensorType::f16, TensorType::bf16}) {
+    for (const uint32_t inputs : {32, 1056}) {
+      const TestModel model(product(inputs, 141), type);
+      const std::vector<Row> rows = rows_of(0, 0, 31);
+      model.expect_close(rows, KernelTier::fast, kExact);
+      on_every_target([&] {
+        const auto backend = model.load(KernelTier::fast);
+        std::vector<float> stepped;
+        for (std::span rest(rows); const size_t count : {1, 2, 4, 7, 17}) {
+          std::ranges::copy(backend->logits(rest.first(count)).get(), std::back_inserter(stepped));
+          rest = rest.subspan(count);
+        }
+        EXPECT_EQ(stepped, model.load(KernelTier::fast, 3)->logits(rows).get());
+      });
+    }
+  }
+}
+
 TEST(CpuProduct, DoesNotOverflowAtTheEndsOfTheCodes) {
   for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
     for (const float sign : {1.0F, -1.0F}) {

@@ -29,6 +29,12 @@ fn unpack_halves(words: vec4u) -> mat2x4f {
                  vec4f(unpack2x16float(words.z), unpack2x16float(words.w)));
 }
 
+fn unpack_bfloats(words: vec4u) -> mat2x4f {
+  let even = bitcast<vec4f>(words << vec4u(16u));
+  let odd = bitcast<vec4f>(words & vec4u(0xffff0000u));
+  return mat2x4f(vec4f(even.x, odd.x, even.y, odd.y), vec4f(even.z, odd.z, even.w, odd.w));
+}
+
 fn pack_halves(values: vec4f) -> vec2u {
   return vec2u(pack2x16float(values.xy), pack2x16float(values.zw));
 }

@@ -1,10 +1,9 @@
 // The product for a few rows, where reading the weights is the cost. A team of LANES threads shares QUADS quads of
-// weights and strides along them. An RMS norm is folded in: its factor commutes with the product. A `rows_`
-// fragment says how inputs are held and multiplies them.
+// weights and strides along them. An RMS norm is folded in: its factor commutes with the product. An `inputs_`
+// fragment loads the inputs, and a `rows_` fragment says how they are held and multiplies them.
 @import(numbers)
 @import(totals)
 
-var<storage> input: array<mat2x4f>;
 @if(NORM) var<storage> norm_scale: array<mat2x4f>;
 
 const GROUP_QUADS = THREADS / LANES * QUADS;
@@ -35,7 +34,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     @unroll(d, DEPTH) {
       let octet = select(start + d * LANES, min(start + d * LANES, OCTETS - 1u), RAGGED);
       @unroll(i, ROWS) {
-        var x = input[(first_row + i) * OCTETS + octet];
+        var x = load_inputs((first_row + i) * OCTETS + octet);
         if (RAGGED) { x *= f32(start + d * LANES < OCTETS); }
         @if(NORM) {
           squares[i] = add_dot(add_dot(squares[i], x[0], x[0]), x[1], x[1]);

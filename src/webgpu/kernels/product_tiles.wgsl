@@ -13,7 +13,7 @@ alias Chunks = array<vec4u, 2>;
 
 var<workgroup> inputs: array<vec4u, max(INPUT_CHUNKS, THREADS - PARTS)>;  // [unit][row][chunk]
 var<workgroup> weights: array<vec4u, WEIGHT_JOBS * 4u>;  // [unit][chunk][row of the quad][quad]
-var<private> sums: array<array<vec4f, THREAD_QUADS>, THREAD_ROWS>;
+var<private> sums: array<array<Sums, THREAD_QUADS>, THREAD_ROWS>;
 
 // A step's share of the loads, issued a step early to hide their latency.
 struct Fetched {
@@ -75,7 +75,7 @@ fn add_slices(thread: u32) {
     @unroll(q, THREAD_QUADS) {
       if (thread >= PARTS) { inputs[thread - PARTS] = bitcast<vec4u>(sums[i][q]); }
       workgroupBarrier();
-      for (var other = thread; other + PARTS < THREADS; other += PARTS) { sums[i][q] += bitcast<vec4f>(inputs[other]); }
+      for (var other = thread; other + PARTS < THREADS; other += PARTS) { sums[i][q] += bitcast<Sums>(inputs[other]); }
       workgroupBarrier();
     }
   }

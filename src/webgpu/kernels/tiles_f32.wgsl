@@ -1,6 +1,7 @@
 // A chunk is four floats. Exact, for any weight format.
 @import(numbers)
 
+alias Sums = vec4f;
 alias WeightChunk = Piece;
 
 fn load_weight_chunk(quad: u32, chunk: u32) -> WeightChunk {

@@ -11,6 +11,7 @@ struct Factors {
   @if(OFFSETS) offsets: vec4f,
 }
 
+alias Sums = vec4f;
 alias WeightChunk = array<Piece, 2>;
 struct QuadUnit { chunks: array<Chunks, 4>, factors: array<Factors, UNIT_GROUPS> }
 

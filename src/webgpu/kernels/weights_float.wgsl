@@ -15,9 +15,7 @@ fn load_piece(quad: u32, octet: u32) -> Piece {
 fn piece_values(piece: Piece, r: u32) -> mat2x4f {
   @if(F32) return piece[r];
   @if(F16) return unpack_halves(piece[r]);
-  @if(BF16) let even = bitcast<vec4f>(piece[r] << vec4u(16u));
-  @if(BF16) let odd = bitcast<vec4f>(piece[r] & vec4u(0xffff0000u));
-  @if(BF16) return mat2x4f(vec4f(even.x, odd.x, even.y, odd.y), vec4f(even.z, odd.z, even.w, odd.w));
+  @if(BF16) return unpack_bfloats(piece[r]);
 }
 
 fn piece_scales(piece: Piece) -> vec4f {
