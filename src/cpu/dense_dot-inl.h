@@ -60,10 +60,11 @@ struct OnVectors {
   using Weight = WeightType;
   static constexpr size_t kValues = kGroupValues;
   static constexpr size_t kBlockPanels = 4;
+  static constexpr size_t kRegisters = HWY_REGISTERS >> HWY_ARCH_WASM;  // WebAssembly may be running on x86
 
   // The tallest tile's sums fill three quarters of the registers. A short tile waits for memory, which is quickest read
   // in several streams.
-  static constexpr size_t kTallest = (HWY_ARCH_WASM ? 16 : HWY_REGISTERS) * 3 / 4 / kPanelVectors;
+  static constexpr size_t kTallest = kRegisters * 3 / 4 / kPanelVectors;
   template <size_t kRows, size_t kPanels>
   static constexpr DenseKernel kKernel{kRows, kPanels, sum_tile<Dot, kRows, kPanels>};
   static constexpr std::array kKernels = {kKernel<1, 4>, kKernel<kTallest / 3, 2>, kKernel<kTallest * 2 / 3, 1>,
