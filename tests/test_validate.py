@@ -239,6 +239,7 @@ def test_prompt_files_in_every_form_give_the_same_tokens(weft, source, tmp_path)
     chats = [[{"role": "user", "content": line}] for line in ["[1] is a list", "héllo"]]
     expected = [json.loads(weft("tokenize", source, "--chat", stdin=json.dumps(chat)).stdout) for chat in chats]
     assert tokens("a.txt", "[1] is a list\nhéllo\n") == expected
+    assert tokens("mac.txt", "[1] is a list\rhéllo\r") == expected
     assert tokens("b.txt", "\ufeff[1] is a list\r\n\r\nhéllo") == expected
     assert tokens("c", f"\ufeff\n{json.dumps(chats[0])}\r\n{json.dumps({'messages': chats[1]})}\n") == expected
     assert tokens("d.JSONL", '{"prompt": "raw"}') == [json.loads(weft("tokenize", source, "--bos", stdin="raw").stdout)]

@@ -135,6 +135,6 @@ def test_smollm2_agrees_with_pytorch_and_llama_cpp(weft, validate, smollm2, quan
 
     print(f"\nKL and both perplexities: Weft {ours}, PyTorch {pytorch}, llama.cpp {llama}; with int8 inputs {fast}")
     assert ours == pytest.approx(pytorch, rel=1e-3)
-    # llama.cpp rounds the inputs of products to int8, as the fast kernels do, but has no second term for outliers.
+    # llama.cpp rounds the inputs of products to int8, as the fast kernels do.
     assert llama[1] == pytest.approx(ours[1], rel=0.01)
-    assert llama == pytest.approx(ours, rel=0.05)
+    assert llama == pytest.approx(ours, rel=0.02)

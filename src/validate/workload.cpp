@@ -25,7 +25,9 @@ std::vector<Token> encode_json(const Tokenizer& tokenizer, std::string_view line
     return tokenizer.encode(chat["prompt"].get_ref<const std::string&>(), {.add_bos = true});
   }
   if (chat.is_array()) chat = Json{{"messages", chat}};
-  const auto is_message = [](const Json& message) { return message.contains("role") && message.contains("content"); };
+  const auto is_message = [](const Json& message) {
+    return message.contains("role") && (!message.value("content", Json()).is_null() || message.contains("tool_calls"));
+  };
   if (!chat.contains("messages") || !chat["messages"].is_array() || chat["messages"].empty() ||
       !std::all_of(chat["messages"].begin(), chat["messages"].end(), is_message)) {
     fail(ErrorKind::invalid_input, R"(it must be a list of messages with a role and content, {{"messages": [...]}} )"
@@ -88,7 +90,7 @@ std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFil
   std::vector<Passage> passages;
   size_t line_number = 0;
   for (size_t start = 0, end = 0; start < file.text.size(); start = end + 1) {
-    end = std::min(file.text.find('\n', start), file.text.size());
+    end = std::min(file.text.find_first_of("\r\n", start), file.text.size());
     ++line_number;
     const std::string_view line = trim(file.text.substr(start, end - start));
     if (line.empty()) continue;
@@ -111,6 +113,7 @@ std::vector<Passage> text_passages(const Tokenizer& tokenizer, std::string_view 
     fail(ErrorKind::invalid_input, "skipping {} tokens leaves none to score in a window of {}", windows.skip,
          windows.size);
   }
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   const uint64_t most_tokens = text.size() + 2;  // a token for each byte, BOS and a prefix space
   const uint64_t count = windows.tokens == 0 ? most_tokens : std::min(windows.tokens, most_tokens);
   const std::vector<Token> tokens = encode_start(tokenizer, text, count);

@@ -62,7 +62,8 @@ export async function open({ files }, gpu) {
     return all;
   }
 
-  const device = `${gpu.vendor} ${gpu.architecture}, ONNX Runtime Web ${env.versions.web}`;
+  const adapter = `${gpu.vendor} ${gpu.architecture}`.trim();
+  const device = `${adapter}, ONNX Runtime Web ${env.versions.web}`;
   return {
     info: { engine: "ort-webgpu", runKind: "browser-ort", device, notices: [] },
     logits,
