@@ -76,6 +76,17 @@ def test_windows_cover_the_text_and_start_with_bos(weft, source, requests):
         assert asked == [(window, start, step) for window, start in zip(windows, first, strict=True)]
 
 
+def test_a_long_text_gives_the_tokens_that_it_would_in_one_piece(weft, source, smollm2, tmp_path):
+    text, path = ENGLISH.replace("e", "é", 9000).replace("ob", "日本") * 3, tmp_path / "requests.json"
+    assert len(text) > 100_000
+    for folder in [source, smollm2]:
+        flags = ["--text", "-", "--tokens", 0, "--window", 200, "--decode", 0, "--write-requests", path]
+        weft("validate", "--source", folder, *flags, stdin=text)
+        tokens = json.loads(weft("tokenize", folder, "--bos", stdin=text).stdout)
+        windows = [request["tokens"][1:] for request in json.loads(path.read_text())["requests"][64:]]
+        assert windows == [tokens[i + 1 : i + 200][:-1] for i in range(0, len(tokens) - 1, 200)]
+
+
 def test_every_figure_agrees_with_pytorch(weft, validate, source, model, text_flags, answers):
     report = validate(model, "--source", source, *text_flags, "--kernels", "portable")
     [candidate] = report["candidates"]

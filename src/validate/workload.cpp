@@ -42,16 +42,26 @@ bool looks_like_json(std::string_view text) {
   return text.starts_with('{') && trim(text.substr(1)).starts_with('"');
 }
 
-// The first `count` tokens. Only about that much text is encoded, with a margin for the word that the cut splits.
+// The first `count` tokens. Encoding needs many times its text's memory, so it goes piece by piece. Each piece is
+// encoded behind the end of the last, whose tokens it corrects where the cut split a word.
 std::vector<Token> encode_start(const Tokenizer& tokenizer, std::string_view text, uint64_t count) {
-  constexpr size_t kMarginTokens = 256;
-  for (size_t bytes = 8 * (count + kMarginTokens);; bytes *= 2) {
-    while (bytes < text.size() && is_continuation_byte(text[bytes])) ++bytes;
-    std::vector<Token> tokens = tokenizer.encode(text.substr(0, bytes), {.add_bos = true, .parse_control = false});
-    if (bytes < text.size() && tokens.size() < count + kMarginTokens) continue;
-    tokens.resize(std::min<size_t>(tokens.size(), count));
-    return tokens;
+  constexpr size_t kPieceBytes = 32 << 10, kOverlapBytes = 1 << 10;
+  const auto encode = [&](size_t first, size_t end) {
+    while (first < text.size() && is_continuation_byte(text[first])) ++first;
+    while (end < text.size() && is_continuation_byte(text[end])) ++end;
+    return tokenizer.encode(text.substr(first, end - first), {.add_bos = true, .parse_control = false});
+  };
+  std::vector<Token> tokens = encode(0, kPieceBytes);
+  for (size_t cut = kPieceBytes; cut < text.size(); cut += kPieceBytes) {
+    if (tokens.size() > count && tokens.size() - count > kOverlapBytes) break;
+    const std::vector<Token> overlap = encode(cut - kOverlapBytes, cut);
+    const std::vector<Token> joined = encode(cut - kOverlapBytes, cut + kPieceBytes);
+    const auto [stale, fresh] = std::ranges::mismatch(overlap, joined);
+    tokens.resize(tokens.size() - std::min<size_t>(overlap.end() - stale, tokens.size()));
+    tokens.insert(tokens.end(), fresh, joined.end());
   }
+  tokens.resize(std::min<size_t>(tokens.size(), count));
+  return tokens;
 }
 
 }  // namespace
@@ -114,9 +124,10 @@ std::vector<Passage> text_passages(const Tokenizer& tokenizer, std::string_view 
          windows.size);
   }
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-  const uint64_t most_tokens = text.size() + 2;  // a token for each byte, BOS and a prefix space
-  const uint64_t count = windows.tokens == 0 ? most_tokens : std::min(windows.tokens, most_tokens);
-  const std::vector<Token> tokens = encode_start(tokenizer, text, count);
+  if (const size_t offset = find_invalid_utf8(text); offset != std::string_view::npos) {
+    fail(ErrorKind::invalid_input, "the text is not valid UTF-8 at byte {}", offset);
+  }
+  const std::vector<Token> tokens = encode_start(tokenizer, text, windows.tokens > 0 ? windows.tokens : UINT64_MAX);
   if (tokens.size() < least_tokens) {
     fail(ErrorKind::invalid_input, "scoring needs {} tokens of text, but got {}", least_tokens, tokens.size());
   }
