@@ -1,7 +1,6 @@
 weft_library(cpu
   SOURCES amx.cpp attention.cpp cpu_backend.cpp dense_product.cpp exact_product.cpp executor.cpp int8_product.cpp kv_cache.cpp
-          memory.cpp packing.cpp plan.cpp
-          row_ops.cpp sampler.cpp thread_pool.cpp weights.cpp
+          grid_packing.cpp grid_product.cpp memory.cpp packing.cpp plan.cpp row_ops.cpp sampler.cpp thread_pool.cpp weights.cpp
   USES weft_base weft_formats weft_files)
 
 if(EMSCRIPTEN)

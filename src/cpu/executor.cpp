@@ -7,6 +7,8 @@
 #include "cpu/attention.h"
 #include "cpu/dense_product.h"
 #include "cpu/exact_product.h"
+#include "cpu/grid_packing.h"
+#include "cpu/grid_product.h"
 #include "cpu/packing.h"
 #include "cpu/row_ops.h"
 
@@ -100,6 +102,8 @@ void Executor::run(const op::Linear& /*linear*/, const Step& step) {
                       matrix.inputs,
                       result(member).data},
                      workspace_);
+    } else if (matrix.packed && uses_grid_layout(*matrix.format)) {
+      multiply_grid({matrix, result(member).data}, input(step), workspace_);
     } else if (matrix.packed) {
       products_.push_back({matrix, result(member).data});
     } else {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "cpu/grid_packing.h"
 #include "cpu/int8_product.h"
 
 namespace weft::cpu {
@@ -47,16 +48,17 @@ class Layout {
 
 }  // namespace
 
-bool can_pack(TensorType type, uint64_t inputs) {
-  if (format_of(type).block_values == 1) return inputs % kGroupValues == 0;
-  return type == TensorType::q4_0 || type == TensorType::q8_0;
-}
+bool can_pack(uint64_t inputs) { return inputs % kGroupValues == 0; }
 
 uint64_t packed_bytes(const Format& format, uint64_t outputs, uint64_t inputs) {
+  if (uses_grid_layout(format)) {
+    return divide_up(outputs, panel_outputs()) * (inputs / format.block_values) * GridLayout(format).block_bytes;
+  }
   return round_up(outputs, panel_outputs()) * format.bytes(inputs);
 }
 
 void pack(const Matrix& matrix, std::byte* packed, ThreadPool& pool) {
+  if (uses_grid_layout(*matrix.format)) return pack_grid(matrix, packed, pool);
   const Layout layout(matrix);
   const size_t row_bytes = matrix.row_bytes();
   const size_t panel_bytes = layout.outputs * row_bytes;
@@ -81,6 +83,7 @@ void decode_row(const Matrix& matrix, size_t row, float* values) {
   if (!matrix.packed) {
     return format.decode({matrix.data + row * matrix.row_bytes(), matrix.row_bytes()}, {values, matrix.inputs});
   }
+  if (uses_grid_layout(format)) return decode_grid_row(matrix, row, values);
   const Layout layout(matrix);
   alignas(float) std::array<std::byte, kGroupValues * sizeof(float)> stored{};
   for (size_t group = 0; group < layout.groups; ++group) {

@@ -14,7 +14,7 @@
 // at a time too, except f16, which is widened from adjacent values and so goes two at a time.
 namespace weft::cpu {
 
-bool can_pack(TensorType type, uint64_t inputs);
+bool can_pack(uint64_t inputs);
 
 uint64_t packed_bytes(const Format& format, uint64_t outputs, uint64_t inputs);
 

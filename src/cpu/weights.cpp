@@ -30,8 +30,7 @@ std::vector<Weights::Placement> Weights::place_matrices(const Request& request) 
   std::set<Slice> placed;
   const auto place = [&](Slice slice, bool pack) {
     const StoredTensor& tensor = request.tensors.at(request.graph.weights[slice.weight].name);
-    if (placed.insert(slice).second)
-      placements.push_back({slice, &tensor, pack && can_pack(tensor.type, tensor.shape[1])});
+    if (placed.insert(slice).second) placements.push_back({slice, &tensor, pack && can_pack(tensor.shape[1])});
   };
   for (const Node& node : request.graph.nodes) {
     if (const auto* linear = std::get_if<op::Linear>(&node.op)) {
@@ -88,7 +87,8 @@ Task<Matrix> Weights::load_matrix(Placement placement, std::byte* memory, Thread
       const size_t rows = std::min(piece_rows, matrix.outputs - row);
       const std::span stored(piece.reserve<std::byte>(rows * row_bytes), rows * row_bytes);
       co_await source.read(offset + row * row_bytes, stored);
-      pack({matrix.format, stored.data(), rows, matrix.inputs}, memory + row * row_bytes, pool);
+      pack({matrix.format, stored.data(), rows, matrix.inputs},
+           memory + packed_bytes(*matrix.format, row, matrix.inputs), pool);
     }
   } else if (source.mapped().empty()) {
     co_await source.read(offset, {memory, matrix.outputs * row_bytes});

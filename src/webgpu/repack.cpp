@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "formats/planes.h"
+
 namespace weft::gpu {
 namespace {
 
@@ -24,14 +26,13 @@ void store(std::byte* to, const T& value) {
 // The plane of kBits bits, from `first_bit` up, of each piece of the blocks. Bytes are made signed.
 template <uint32_t kBits>
 void write_plane(const Blocks& blocks, uint32_t octets, uint32_t first_bit, std::byte* to) {
-  constexpr uint32_t kMask = ((1U << kBits) - 1) * 0x01010101U;
   for (size_t octet = 0; octet < octets; ++octet) {
-    std::array<uint32_t, kBits> words{};
-    for (size_t stream = 0; stream < 8; ++stream) {
-      const auto codes = load<uint32_t>(&blocks[stream / 2].codes[octet * 8 + stream % 2 * 4]);
-      words[stream * kBits / 8] |=
-          kBits == 8 ? codes ^ 0x80808080U : (codes >> first_bit & kMask) << (stream * kBits % 8);
+    Streams streams;
+    for (size_t s = 0; s < 8; ++s) {
+      streams[s] = load<uint32_t>(&blocks[s / 2].codes[octet * 8 + s % 2 * 4]) ^ (kBits == 8 ? 0x80808080U : 0);
     }
+    std::array<uint32_t, kBits> words{};
+    add_plane(streams, first_bit, kBits, words.data());
     store(to + octet * sizeof(words), words);
   }
 }
@@ -63,7 +64,7 @@ void repack_q4_0(Quad quad) {
 WeightLayout::WeightLayout(TensorType type) : format_(format_of(type)), low_bits_(8 * format_.block_bytes) {
   if (!format_.grid) return;
   const Grid& grid = *format_.grid;
-  low_bits_ = std::bit_floor(grid.code_bits);
+  low_bits_ = low_plane_bits(grid.code_bits);
   high_bits_ = grid.code_bits - low_bits_;
   group_words_ = !grid.grouped() ? 0 : grid.max_group_offset > 15 ? 2 : 1;
   groups_at_ = grid.has_offsets() ? 4 : 2;

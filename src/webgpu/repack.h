@@ -18,8 +18,7 @@ namespace weft::gpu {
 //   piece_scales(piece) -> vec4f         one for each row; with OFFSETS, piece_offsets too
 //   piece_bytes(piece, r) -> vec2u       for quantized types, the values plus BYTE_ZERO as signed bytes
 //
-// A quantized piece is eight streams (half a row each) of four codes. A plane of B bits of them is B words, in which
-// stream s has bits s * B % 8 and up of each byte of word s * B / 8. `codes` holds the plane of the low 2, 4 or 8 bits.
+// A quantized piece is the streams of formats/planes.h, half a row each, and `codes` holds its low plane.
 // `scales` holds a record for each block of each quad: four f16 scales, four f16 offsets, each group's integer scales
 // and offsets, and each piece's plane of high bits, as far as the type has them. A type's table follows the last
 // record.

@@ -82,7 +82,8 @@ Operand Tuning::operand(TensorType type, uint32_t octets) const {
   // by.
   if (format_of(type).block_values == 1 || octets < 32) return Operand::f32;
   if (!capabilities_.matrices.empty()) return Operand::f16;
-  return packs(type) ? Operand::int8 : Operand::f32;
+  // Rounding inputs to int8 would add as much error as 8-bit weights have.
+  return packs(type) && format_of(type).grid->code_bits < 8 ? Operand::int8 : Operand::f32;
 }
 
 TileTuning Tuning::product_tiles(const ProductShape& shape, Operand operand) const {

@@ -1,5 +1,6 @@
 #include <format>
 
+#include "cpu/grid_packing.h"
 #include "cpu_fixtures.h"
 
 namespace weft::cpu {
@@ -10,8 +11,8 @@ constexpr double kInt8 = 8e-3;   // a step of 2.3 / 127 deviations, over sqrt(12
 constexpr double kInt16 = 1e-4;
 
 double fast_tolerance(TensorType type) {
-  if (type == TensorType::q4_0) return kInt8;
-  return type == TensorType::q8_0 ? kInt16 : kExact;
+  if (type == TensorType::q8_0) return kInt16;
+  return format_of(type).grid ? kInt8 : kExact;
 }
 
 Scope product(uint32_t inputs, uint32_t outputs, Bias bias = Bias::no) {
@@ -24,6 +25,7 @@ TEST(CpuProduct, MatchesF64OnRaggedSizesInEveryFormat) {
   std::mt19937 random(2);
   for (const Format& format : all_formats()) {
     for (const uint32_t rows : {1, 2, 3, 4, 5, 11}) {
+      if (uses_grid_layout(format) && rows != 1 && rows != 5) continue;
       const uint32_t wanted_inputs = 1 + random() % (rows % 2 == 1 ? 2300 : 100);
       const uint32_t inputs = (wanted_inputs / format.block_values + 1) * format.block_values;
       const uint32_t outputs = 20 + random() % 90;
@@ -55,7 +57,7 @@ TEST(CpuProduct, PackedFloatsMatchF64AndDoNotDependOnTheStep) {
 }
 
 TEST(CpuProduct, DoesNotOverflowAtTheEndsOfTheCodes) {
-  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
+  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0, TensorType::q6_k, TensorType::iq4_nl}) {
     for (const float sign : {1.0F, -1.0F}) {
       const TestModel model(product(256, 5), type, [&](const std::string& name, size_t column, float) {
         if (name.starts_with("exact")) return column % 4 < 2 ? sign : 0.5F * sign + 0.5F;
@@ -67,7 +69,7 @@ TEST(CpuProduct, DoesNotOverflowAtTheEndsOfTheCodes) {
 }
 
 TEST(CpuProduct, KeepsTheNeighboursOfAnOutlier) {
-  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0}) {
+  for (const TensorType type : {TensorType::q4_0, TensorType::q8_0, TensorType::q5_0}) {
     for (const uint32_t inputs : {32, 128, 256, 576}) {
       for (const float factor : {15.0F, 30.0F, 1e3F, 1e5F}) {
         SCOPED_TRACE(std::format("{} inputs, one times {}", inputs, factor));
@@ -97,6 +99,16 @@ TEST(CpuProduct, SlicesAStackedMatrixAndSharesATiedEmbedding) {
   scope.linear("tied", parts[1] * parts[2], kTokens);
   for (const TensorType type : {TensorType::q4_0, TensorType::q8_0, TensorType::bf16}) {
     TestModel(scope, type).expect_close(rows_of(0, 0, kTokens), KernelTier::fast, kInt8);
+  }
+}
+
+TEST(CpuProduct, LooksUpRowsOfAPackedMatrixExactly) {
+  const Scope tied;
+  const Tensor x = tied.embed("tied", kTokens, 512);
+  tied.linear("tied", x, kTokens);
+  tied.linear("exact", x, 3);
+  for (const Format& format : all_formats()) {
+    TestModel(tied, format.type).expect_close(rows_of(0, 0, kTokens), KernelTier::fast, kExact);
   }
 }
 

@@ -152,7 +152,7 @@ TEST(GpuBackend, SurvivesAnOutlierThatTheWeightsIgnore) {
   const Scope scope;
   scope.linear("matrix", scope.embed("exact", kTokens, 256), kTokens);
   for (const float factor : {30.0F, 1000.0F}) {
-    const TestModel model(scope, TensorType::q8_0, [&](const std::string& name, size_t column, float value) {
+    const TestModel model(scope, TensorType::q4_0, [&](const std::string& name, size_t column, float value) {
       return column != 70 ? value : name.starts_with("exact") ? value * factor : value / factor;
     });
     expect_steps(model, gpu, {32, 1}, kInt8Error);
