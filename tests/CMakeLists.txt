@@ -23,3 +23,7 @@ foreach(source ${sources})
   endif()
   target_sources(${folder}_test PRIVATE ${source})
 endforeach()
+
+add_executable(gradient_probe gradient_probe.cpp)
+target_compile_options(gradient_probe PRIVATE -O0)
+target_link_libraries(gradient_probe PRIVATE weft_quantize)

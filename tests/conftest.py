@@ -94,7 +94,7 @@ def quantized(weft, tmp_path_factory):
     @functools.cache
     def write(source, tensor_type):
         path = tmp_path_factory.mktemp("quantized") / f"{tensor_type}.gguf"
-        weft("quantize", source, "-o", path, "--type", tensor_type)
+        weft("quantize", source, "-o", path, "--type", tensor_type, "--method", "nearest")
         return path
 
     return write

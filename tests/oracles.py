@@ -31,9 +31,12 @@ class Reference:
     @torch.no_grad()
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         hidden = self.model.get_input_embeddings()(torch.tensor([tokens]))
+        return self.logits_from(hidden).numpy()
+
+    def logits_from(self, hidden: torch.Tensor) -> torch.Tensor:
         if self.config["model_type"] == "nanbeige":
             hidden = self._earlier_passes(hidden)
-        logits: NDArray[np.float32] = self.model(inputs_embeds=hidden, use_cache=False).logits[0].numpy()
+        logits: torch.Tensor = self.model(inputs_embeds=hidden, use_cache=False).logits[0]
         return logits
 
     def _earlier_passes(self, hidden: torch.Tensor) -> torch.Tensor:

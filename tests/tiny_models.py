@@ -142,7 +142,9 @@ def main() -> None:
         write_expected(reference, folder)
         for tensor_type in arguments.types:
             path = arguments.folder / f"{name}.{tensor_type}.gguf"
-            subprocess.run([binary, "quantize", folder, "-o", path, "--type", tensor_type], check=True)
+            subprocess.run(
+                [binary, "quantize", folder, "-o", path, "--type", tensor_type, "--method", "nearest"], check=True
+            )
             write_expected(reference.load_gguf(path), path.with_suffix(""))
 
 

@@ -6,6 +6,7 @@
 #include "engine_flags.h"
 #include "model_path.h"
 #include "models/model.h"
+#include "quantize/record.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -14,11 +15,14 @@ namespace {
 struct Arguments {
   std::string model;
   bool json = false;
+  bool verify = false;
   LoadOptions load;
 };
 
 void declare(CLI::App& command, Arguments& arguments) {
-  declare_model(command, arguments.model);
+  CLI::Option* model = declare_model(command, arguments.model);
+  command.add_flag("--verify", arguments.verify, "Check each tensor against the SHA-256 that weft quantize recorded")
+      ->needs(model);
   command.add_flag("--json", arguments.json, "Print JSON");
   declare_device(command, arguments.load);
 }
@@ -82,6 +86,20 @@ void describe_model(const Model& model, Json& report) {
   report["memory_at_full_context_bytes"] = model.stored_bytes() + (token_bytes * config.context_length);
 }
 
+void describe_record(const Model& model, bool verify, Json& report) {
+  const std::optional<Record> record = Record::read_from(model.metadata);
+  if (!record && verify)
+    fail(ErrorKind::invalid_input, "the model has no hashes to verify; weft quantize records them");
+  if (!record) return;
+  report["source"] = record->source;
+  report["source_revision"] = record->revision;
+  report["recipe"] = record->recipe;
+  if (!record->calibration_sha256.empty()) report["calibration_sha256"] = record->calibration_sha256;
+  if (!verify) return;
+  record->verify(model.tensors);
+  report["verified_tensors"] = model.tensors.size();
+}
+
 std::string for_people(const Json& value) {
   if (value.empty()) return "none";
   if (value.is_string()) return value.get<std::string>();
@@ -96,7 +114,11 @@ std::string for_people(const Json& value) {
 
 void run(const Arguments& arguments) {
   Json report;
-  if (!arguments.model.empty()) describe_model(open_local_model(model_path(arguments.model)), report);
+  if (!arguments.model.empty()) {
+    const Model model = open_local_model(model_path(arguments.model));
+    describe_model(model, report);
+    describe_record(model, arguments.verify, report);
+  }
   describe_device(arguments.load, report);
   if (arguments.json) return print(report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n");
   for (const auto& item : report.items()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <format>
 #include <indicators/progress_bar.hpp>
@@ -29,20 +30,32 @@ class ProgressBar {
     const auto now = std::chrono::steady_clock::now();
     if (now < next_draw_) return;
     next_draw_ = now + std::chrono::milliseconds(100);
-    bar_.set_option(indicators::option::PostfixText(unit_.empty() ? format_bytes(done) + " / " + format_bytes(total)
-                                                                  : std::format("{} / {} {}", done, total, unit_)));
+    const std::string counts = unit_.empty() ? format_bytes(done) + " / " + format_bytes(total)
+                                             : std::format("{} / {} {}", done, total, unit_);
+    bar_.set_option(indicators::option::PostfixText(counts + time_left(done, total, now)));
     bar_.set_progress(100 * done / total);
     drawn_ = true;
   }
 
  private:
+  // At the pace since the first update, which a resumed job may start far along.
+  std::string time_left(uint64_t done, uint64_t total, std::chrono::steady_clock::time_point now) {
+    if (!drawn_) start_ = now, done_at_start_ = done;
+    const double seconds = std::chrono::duration<double>(now - start_).count();
+    if (seconds < 2 || done <= done_at_start_) return "";
+    const auto left =
+        std::llround(seconds * static_cast<double>(total - done) / static_cast<double>(done - done_at_start_));
+    return std::format(", {}:{:02} left", left / 60, left % 60);
+  }
+
   void erase() {
     if (std::exchange(drawn_, false)) std::cerr << "\r\x1b[K" << std::flush;
   }
 
   std::string unit_;
   indicators::ProgressBar bar_;
-  std::chrono::steady_clock::time_point next_draw_;
+  std::chrono::steady_clock::time_point start_, next_draw_;
+  uint64_t done_at_start_ = 0;
   bool drawn_ = false;
 };
 

@@ -71,6 +71,11 @@ CacheFormat parse_cache(std::string_view text) {
   return text == "q8" ? CacheFormat::q8 : CacheFormat::f16;
 }
 
+Task<std::unique_ptr<Backend>> load_backend(const Model& model, const LoadOptions& options) {
+  Processor processor = co_await open_processor(options, false);
+  co_return co_await load_weights(processor, model, options);
+}
+
 Task<Engine> load_engine(ModelSource source, LoadOptions options) {
 #ifdef __EMSCRIPTEN__
   // There is one thread, but waits for the files and for the device can overlap.

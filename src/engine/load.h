@@ -11,6 +11,8 @@
 
 namespace weft {
 
+struct Model;
+
 // Takes the name that users give: f16|q8.
 CacheFormat parse_cache(std::string_view text);
 
@@ -32,5 +34,8 @@ struct ModelSource {
 };
 
 Task<Engine> load_engine(ModelSource source, LoadOptions options);
+
+// For callers that make up their own steps. The arguments must outlive the task.
+Task<std::unique_ptr<Backend>> load_backend(const Model& model, const LoadOptions& options);
 
 }  // namespace weft

@@ -35,9 +35,7 @@ void append(std::string& out, const T& value) {
 
 }  // namespace
 
-GgufWriter::GgufWriter(const std::filesystem::path& path, const Metadata& metadata,
-                       std::span<const TensorLayout> tensors)
-    : file_(path), alignment_(gguf_alignment(metadata)) {
+std::string gguf_header(const Metadata& metadata, std::span<const TensorLayout> tensors) {
   std::string header(kGgufMagic);
   append(header, kVersion);
   append<uint64_t>(header, tensors.size());
@@ -59,9 +57,17 @@ GgufWriter::GgufWriter(const std::filesystem::path& path, const Metadata& metada
     for (size_t i = shape.size(); i-- > 0;) append(header, shape[i]);
     append(header, static_cast<uint32_t>(type));
     append(header, offset);
-    const uint64_t bytes = tensor_bytes(type, shape, "tensor " + name);
-    if (bytes > 0) tensor_bytes_.push_back(bytes);
-    offset += round_up(bytes, alignment_);
+    offset += round_up(tensor_bytes(type, shape, "tensor " + name), gguf_alignment(metadata));
+  }
+  return header;
+}
+
+GgufWriter::GgufWriter(const std::filesystem::path& path, const Metadata& metadata,
+                       std::span<const TensorLayout> tensors)
+    : file_(path), alignment_(gguf_alignment(metadata)) {
+  const std::string header = gguf_header(metadata, tensors);
+  for (const auto& [name, type, shape] : tensors) {
+    if (const uint64_t bytes = tensor_bytes(type, shape, name); bytes > 0) tensor_bytes_.push_back(bytes);
   }
   file_.write(header);
   pad(header.size());

@@ -19,6 +19,9 @@ struct TensorLayout {
   std::vector<uint64_t> shape;  // outermost first
 };
 
+// All that comes before the padding and the first tensor.
+std::string gguf_header(const Metadata& metadata, std::span<const TensorLayout> tensors);
+
 // Writes a version 3 GGUF file without holding its tensors. The file appears at `commit`. Native only.
 class GgufWriter {
  public:

@@ -1,134 +1,118 @@
 #include "quantize/quantize.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <functional>
-#include <map>
-#include <span>
-
-#include "base/error.h"
-#include "files/gguf_writer.h"
+#include "base/formatted.h"
+#include "files/tensor_extent.h"
+#include "quantize/budget.h"
+#include "quantize/conversion.h"
+#include "quantize/output.h"
 
 namespace weft {
 namespace {
 
-constexpr uint64_t kChunkValues = uint64_t{1} << 18U;  // a multiple of every block size
+namespace fs = std::filesystem;
 
-// llama.cpp's `general.file_type`.
-uint32_t file_type(TensorType type) {
+// The wanted type if its blocks divide the row, or else the narrowest that does and has as many bits.
+TensorType type_for_row(const Format& wanted, uint64_t values) {
   using enum TensorType;
-  static const std::map<TensorType, uint32_t> ids = {{f32, 0},   {f16, 1},   {q4_0, 2},    {q4_1, 3},    {q8_0, 7},
-                                                     {q5_0, 8},  {q5_1, 9},  {q2_k, 10},   {q3_k, 11},   {q4_k, 14},
-                                                     {q5_k, 16}, {q6_k, 18}, {iq4_nl, 25}, {iq4_xs, 30}, {bf16, 32}};
-  return ids.at(type);
-}
-
-Metadata output_metadata(const Model& model, TensorType type) {
-  Metadata metadata;
-  for (const auto& [key, value] : model.metadata.entries()) {
-    if (!key.starts_with("split.") && !key.starts_with("quantize.")) metadata.set(key, value);
+  for (const TensorType type : {wanted.type, iq4_nl, q5_0, q8_0}) {
+    const Format& format = format_of(type);
+    if (values % format.block_values == 0 && format.bytes(256) >= wanted.bytes(256)) return type;
   }
-  metadata.set("general.file_type", file_type(type));
-  metadata.set("general.quantization_version", uint32_t{2});
-  if (!metadata.contains("tokenizer.ggml.model")) metadata.set("tokenizer.ggml.model", std::string("none"));
-  return metadata;
+  return f16;
 }
 
-bool same_tensor(const StoredTensor& a, const StoredTensor& b) {
-  if (a.type != b.type || a.shape != b.shape) return false;
-  std::vector<std::byte> chunk_a;
-  std::vector<std::byte> chunk_b;
-  for (uint64_t offset = 0; offset < a.bytes->size(); offset += kChunkValues) {
-    chunk_a.resize(std::min(kChunkValues, a.bytes->size() - offset));
-    chunk_b.resize(chunk_a.size());
-    a.bytes->read(offset, chunk_a).get();
-    b.bytes->read(offset, chunk_b).get();
-    if (std::memcmp(chunk_a.data(), chunk_b.data(), chunk_a.size()) != 0) return false;
+fitting::Types uniform_types(const Graph& graph, TensorType type) {
+  fitting::Types types;
+  for (const Weight& weight : graph.weights) {
+    if (weight.shape.size() == 1) continue;
+    types[weight.name] = type_for_row(format_of(type), weight.shape[1]);
   }
-  return true;
+  return types;
 }
 
-// In the order of first use, so that loading reads the file front to back.
-std::vector<std::string> tensors_to_write(const Model& model) {
-  std::vector<std::string> names;
-  names.reserve(model.tensors.size());
-  for (const Weight& weight : model.graph.weights) names.push_back(weight.name);
+std::string recipe_of(const QuantizeOptions& options) {
+  std::string flags =
+      options.type ? formatted("--type {}", format_of(*options.type).name) : formatted("--bits {}", options.bits);
+  if (!options.calibrated) return flags + " --method nearest";
+  const CalibrationOptions& calibration = options.calibration;
+  flags += formatted(" --calibration-tokens {} --candidates {} --seed {}", calibration.tokens,
+                     calibration.fit.candidates, calibration.seed);
+  if (!calibration.fit.input_feedback) flags += " --without input-feedback";
+  if (!calibration.fit.output_feedback) flags += " --without output-feedback";
+  if (!calibration.fit.drift) flags += " --without drift";
+  return flags;
+}
+
+// A bad weight would otherwise show only as logits that are not finite.
+void check_weights(const Model& model, const fitting::Types& types, const fitting::Progress& progress) {
+  size_t done = 0;
   for (const auto& [name, tensor] : model.tensors) {
-    if (std::ranges::count(names, name) == 0) names.insert(names.begin(), name);
+    progress(done++, model.tensors.size());
+    convert(tensor, types.contains(name) ? types.at(name) : TensorType::f32, name, [](std::span<const std::byte>) {});
   }
-  // Some checkpoints store a tied head as a copy.
-  if (!model.config.tied_head &&
-      same_tensor(model.tensors.at("token_embd.weight"), model.tensors.at("output.weight"))) {
-    std::erase(names, "output.weight");
-  }
-  return names;
 }
 
-bool all_finite(std::span<const float> values) {
-  uint32_t others = 0;  // no early exit, so that it vectorises
-  for (const float value : values) others += std::isfinite(value) ? 0 : 1;
-  return others == 0;
-}
+// Removes a folder that was made for this run, if nothing was put in it.
+struct EmptyFolderRemover {
+  fs::path folder;
+  ~EmptyFolderRemover() {
+    std::error_code it_holds_work;
+    if (fs::is_directory(folder, it_holds_work)) fs::remove(folder, it_holds_work);
+  }
+};
 
-// `consume` is given each chunk of the new bytes, and how many of the source's it came from.
-void convert(const StoredTensor& source, const TensorLayout& layout,
-             const std::function<void(std::span<const std::byte>, uint64_t)>& consume) {
-  const Format& from = format_of(source.type);
-  const Format& to = format_of(layout.type);
-  const uint64_t count = source.bytes->size() / from.block_bytes * from.block_values;
-  std::vector<std::byte> stored;
-  std::vector<float> values;
-  std::vector<std::byte> encoded;
-  for (uint64_t first = 0; first < count; first += kChunkValues) {
-    values.resize(std::min(kChunkValues, count - first));
-    stored.resize(from.bytes(values.size()));
-    source.bytes->read(from.bytes(first), stored).get();
-    from.decode(stored, values);
-    if (!all_finite(values)) fail(ErrorKind::corrupt_file, "tensor {} holds NaN or infinity", layout.name);
-    if (from.type == to.type) {  // encoding again could round differently
-      consume(stored, stored.size());
-      continue;
+void summarize(const Output& output, const QuantizeOptions& options, QuantizeReport& report) {
+  for (const Output::Shard& shard : output.shards()) {
+    report.files.push_back(shard.path);
+    for (const auto& [name, type, shape] : shard.tensors) {
+      report.tensor_bytes += tensor_bytes(type, shape, name);
+      if (shape.size() > 1 && options.type && type != options.type) report.widened.push_back(name);
     }
-    encoded.resize(to.bytes(values.size()));
-    to.encode(values, encoded);
-    to.decode(encoded, values);
-    if (!all_finite(values)) {
-      fail(ErrorKind::invalid_input, "tensor {} holds values too large for {}", layout.name, to.name);
-    }
-    consume(encoded, stored.size());
   }
 }
 
 }  // namespace
 
-QuantizeReport quantize(const Model& model, const std::filesystem::path& output, const QuantizeOptions& options) {
-  QuantizeReport report;
-  std::vector<TensorLayout> layouts;
-  uint64_t total_bytes = 0;
-  for (const std::string& name : tensors_to_write(model)) {
-    const StoredTensor& tensor = model.tensors.at(name);
-    TensorType type = tensor.shape.size() == 1 ? TensorType::f32 : options.type;
-    if (tensor.shape.back() % format_of(type).block_values != 0) {
-      type = TensorType::f16;
-      report.kept_in_f16.push_back(name);
-    }
-    layouts.push_back({name, type, tensor.shape});
-    total_bytes += tensor.bytes->size();
-    report.parameters += tensor.shape.front() * (tensor.shape.size() == 1 ? 1 : tensor.shape.back());
+QuantizeReport quantize(const Source& source, QuantizeOptions options) {
+  const Model& model = source.model;
+  const auto& progress = options.calibration.progress;
+  QuantizeReport report{.types = options.type ? uniform_types(model.graph, *options.type)
+                                              : fitting::smallest_types(model.graph, options.bits)};
+  OutputRequest request{options.output,
+                        options.split_bytes,
+                        {source.identity.name, source.identity.revision, source.identity.sha256, recipe_of(options)}};
+  Output output(source, report.types, request);
+  if (!options.calibrated) {
+    output.write(model.tensors, progress("Writing", ""));
+    summarize(output, options, report);
+    return report;
   }
 
-  GgufWriter writer(output, output_metadata(model, options.type), layouts);
-  uint64_t done_bytes = 0;
-  for (const TensorLayout& layout : layouts) {
-    convert(model.tensors.at(layout.name), layout, [&](std::span<const std::byte> bytes, uint64_t source_bytes) {
-      writer.write(bytes);
-      report.tensor_bytes += bytes.size();
-      done_bytes += source_bytes;
-      if (options.progress) options.progress(done_bytes, total_bytes);
-    });
+  check_weights(model, report.types, progress("Checking", "tensors"));
+  EmptyFolderRemover own_work;
+  if (options.calibration.work_folder.empty()) {
+    own_work.folder = options.calibration.work_folder = options.output.string() + ".weft-work";
   }
-  writer.commit();
+  std::optional<OutputFile> text_file;
+  if (!options.text_output.empty()) {
+    source.check_spared_by(options.text_output);
+    text_file.emplace(options.text_output);
+  }
+  Calibration calibration(source, options.calibration);
+  if (text_file) {
+    text_file->write(calibration.text());
+    text_file->commit();
+  }
+  if (!options.type) report.types = calibration.spend_bits(options.bits);
+  request.record.calibration_sha256 = calibration.hash();
+  output = Output(source, report.types, request);
+
+  const StoredTensors tensors = calibration.fit(report.types);
+  report.calibration_tokens = calibration.tokens();
+  report.score = calibration.score(tensors);
+  output.write(tensors, progress("Writing", ""));
+  if (!own_work.folder.empty()) fs::remove_all(own_work.folder);
+  summarize(output, options, report);
   return report;
 }
 

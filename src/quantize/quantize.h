@@ -2,26 +2,34 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "models/model.h"
+#include "quantize/calibrate.h"
 
 namespace weft {
 
 struct QuantizeOptions {
-  TensorType type = TensorType::q4_0;
-  LoadProgress progress;  // in bytes of the source. It may throw to stop, which leaves no file
+  std::filesystem::path output;
+  uint64_t split_bytes = 0;
+  std::optional<TensorType> type;     // of every matrix, or else
+  double bits = 0;                    // the mean size of their weights
+  bool calibrated = true;             // false rounds to nearest, and needs a type
+  CalibrationOptions calibration;     // without a work folder, one is made beside the output and removed on success
+  std::filesystem::path text_output;  // where to save the calibration text, if anywhere
 };
 
 struct QuantizeReport {
-  uint64_t parameters = 0;
+  std::vector<std::filesystem::path> files;
+  fitting::Types types;
+  std::vector<std::string> widened;  // matrices whose rows do not divide into the type's blocks
   uint64_t tensor_bytes = 0;
-  std::vector<std::string> kept_in_f16;  // matrices whose rows do not divide into the type's blocks
+  size_t calibration_tokens = 0;
+  std::optional<HeldOutScore> score;  // if calibrated
 };
 
-// Writes a model as GGUF, with each matrix rounded to the nearest values of one type and each vector in f32. It holds
-// a few megabytes at a time, and the file appears whole or not at all.
-QuantizeReport quantize(const Model& model, const std::filesystem::path& output, const QuantizeOptions& options);
+// Writes a model as GGUF, with each vector in f32.
+QuantizeReport quantize(const Source& source, QuantizeOptions options);
 
 }  // namespace weft

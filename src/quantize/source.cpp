@@ -1,9 +1,11 @@
 #include "quantize/source.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
 #include "files/local_folder.h"
+#include "quantize/conversion.h"
 #include "text/gguf_export.h"
 #include "text/tokenizer.h"
 
@@ -12,36 +14,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Sees every file that is read, so it also covers shards, the parts of a split GGUF, and links to any of them.
-class SourceFolder final : public Folder {
- public:
-  SourceFolder(fs::path directory, fs::path output) : directory_(std::move(directory)), output_(std::move(output)) {}
-
-  Task<std::shared_ptr<const ByteSource>> open(std::string name) const override {
-    std::error_code either_is_absent;
-    if (fs::equivalent(directory_ / name, output_, either_is_absent)) {
-      fail(ErrorKind::invalid_input, "the output would overwrite its source, {}", name);
-    }
-    co_return co_await LocalFolder(directory_).open(name);
-  }
-
- private:
-  fs::path directory_;
-  fs::path output_;
-};
+// Some checkpoints store a tied head as a copy.
+void tie_copied_head(Model& model) {
+  if (model.config.tied_head) return;
+  const StoredTensor &table = model.tensors.at("token_embd.weight"), &head = model.tensors.at("output.weight");
+  const auto start_hash = [](const StoredTensor& tensor) {
+    return hash_of(*slice(tensor.bytes, 0, format_of(tensor.type).bytes(tensor.shape[1])));
+  };
+  if (table.type != head.type || start_hash(table) != start_hash(head)) return;
+  if (hash_of(*table.bytes) != hash_of(*head.bytes)) return;
+  model.tensors.erase("output.weight");
+  model = open_model(Gguf{std::move(model.metadata), std::move(model.tensors)}).get();
+}
 
 }  // namespace
 
-Source open_source(const fs::path& source, const fs::path& output) {
-  if (!fs::is_directory(source)) {
-    Gguf gguf = read_gguf(SourceFolder(source.parent_path(), output), source.filename().string()).get();
-    return {open_model(std::move(gguf)).get()};
+void Source::check_spared_by(const fs::path& output) const {
+  for (const fs::path& file : files) {
+    std::error_code output_is_absent;
+    if (fs::equivalent(file, output, output_is_absent)) {
+      fail(ErrorKind::invalid_input, "the output would overwrite its source, {}", file.filename().string());
+    }
   }
-  const SourceFolder folder(source, output);
-  Model model = open_model(folder).get();
-  if (!Tokenizer::is_in(folder).get()) return {std::move(model), "the source has no tokenizer, so the file has none"};
-  std::optional<std::string> warning = export_tokenizer(folder, model.config.vocabulary, model.metadata).get();
-  return {std::move(model), std::move(warning)};
+}
+
+Source open_source(const validate::Location& location) {
+  const bool is_checkpoint = fs::is_directory(location.path);
+  const fs::path directory = is_checkpoint ? location.path : location.path.parent_path();
+  const LocalFolder local(directory);
+  validate::Files files;
+  const validate::RecordingFolder folder(local, files);
+  Source source;
+  if (!is_checkpoint) {
+    source.model = open_model(read_gguf(folder, location.path.filename().string()).get()).get();
+  } else {
+    source.model = open_model(folder).get();
+    source.warning = Tokenizer::is_in(folder).get()
+                         ? export_tokenizer(folder, source.model.config.vocabulary, source.model.metadata).get()
+                         : "the source has no tokenizer, so the file has none";
+  }
+  tie_copied_head(source.model);
+  source.identity = validate::identify(location, files);
+  for (const auto& [name, file] : files) source.files.push_back(directory / name);
+  return source;
 }
 
 }  // namespace weft

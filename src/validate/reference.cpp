@@ -9,6 +9,7 @@
 #include "files/digest.h"
 #include "files/gguf_writer.h"
 #include "files/local_folder.h"
+#include "files/sealed_file.h"
 
 namespace weft::validate {
 namespace {
@@ -16,7 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kCacheVersion = "states-1";
-constexpr size_t kHashDigits = 64;
 constexpr std::string_view kBaselineType = "weft-reference";
 constexpr uint32_t kBaselineVersion = 1;
 constexpr int64_t kNoNextToken = -1;
@@ -45,22 +45,6 @@ std::vector<float> run(Backend& backend, const Passage& passage) {
   std::vector<float> states = backend.logits(rows).get();
   backend.release(0);
   return states;
-}
-
-// A cached file is the values, then their hash.
-bool is_intact(const fs::path& path, uint64_t value_bytes) {
-  std::error_code error;
-  if (fs::file_size(path, error) != value_bytes + kHashDigits) return false;
-  const auto file = map_file(path);
-  const std::string hash = sha256(file->mapped().first(value_bytes));
-  return std::ranges::equal(std::as_bytes(std::span(hash)), file->mapped().last(kHashDigits));
-}
-
-void store(const fs::path& path, std::span<const float> values) {
-  OutputFile file(path);
-  file.write(std::as_bytes(values));
-  file.write(sha256(values));
-  file.commit();
 }
 
 std::string states_name(size_t passage) { return "states." + std::to_string(passage); }
@@ -145,7 +129,10 @@ Reference compute_reference(const Model& model, std::string_view content_hash, c
   for (const Passage& passage : workload.passages) {
     if (options.progress) options.progress(done_tokens, total_tokens);
     const fs::path path = folder / (sha256(passage.tokens) + "-" + std::to_string(passage.from));
-    if (!is_intact(path, passage.rows() * width * sizeof(float))) store(path, run(*backend, passage));
+    if (const auto kept = read_sealed(path); !kept || kept->size() != passage.rows() * width * sizeof(float)) {
+      const std::vector<float> states = run(*backend, passage);
+      write_sealed(path, std::as_bytes(std::span(states)));
+    }
     entries.emplace_back(path, passage.rows());
     done_tokens += passage.tokens.size();
   }

@@ -13,21 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class RecordingFolder final : public Folder {
- public:
-  RecordingFolder(const Folder& folder, Files& opened) : folder_(folder), opened_(opened) {}
-
-  Task<std::shared_ptr<const ByteSource>> open(std::string name) const override {
-    std::shared_ptr<const ByteSource> file = co_await folder_.open(name);
-    if (file) opened_[name] = file;
-    co_return file;
-  }
-
- private:
-  const Folder& folder_;
-  Files& opened_;
-};
-
 // The hub's cache keeps a revision's files under snapshots/COMMIT.
 std::optional<std::string> hub_commit(const fs::path& path) {
   for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {

@@ -17,6 +17,22 @@ namespace weft::validate {
 // By name.
 using Files = std::map<std::string, std::shared_ptr<const ByteSource>>;
 
+// Notes each file that is opened through it.
+class RecordingFolder final : public Folder {
+ public:
+  RecordingFolder(const Folder& folder, Files& opened) : folder_(folder), opened_(opened) {}
+
+  Task<std::shared_ptr<const ByteSource>> open(std::string name) const override {
+    std::shared_ptr<const ByteSource> file = co_await folder_.open(name);
+    if (file) opened_[name] = file;
+    co_return file;
+  }
+
+ private:
+  const Folder& folder_;
+  Files& opened_;
+};
+
 // Maps the folder's regular files whose names hold `part`.
 Files files_in(const std::filesystem::path& folder, std::string_view part = "");
 

@@ -95,11 +95,13 @@ uint64_t Workload::rows(Phase phase) const {
   return total;
 }
 
-std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFile& file) {
-  const bool json_lines = file.json_lines || looks_like_json(file.text);
+bool is_json_lines(const PromptFile& file) { return file.json_lines || looks_like_json(file.text); }
+
+std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFile& file, size_t enough_tokens) {
+  const bool json_lines = is_json_lines(file);
   std::vector<Passage> passages;
-  size_t line_number = 0;
-  for (size_t start = 0, end = 0; start < file.text.size(); start = end + 1) {
+  size_t line_number = 0, total_tokens = 0;
+  for (size_t start = 0, end = 0; start < file.text.size() && total_tokens < enough_tokens; start = end + 1) {
     end = std::min(file.text.find_first_of("\r\n", start), file.text.size());
     ++line_number;
     const std::string_view line = trim(file.text.substr(start, end - start));
@@ -109,6 +111,7 @@ std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFil
       const std::vector<Token> tokens = json_lines ? encode_json(tokenizer, line) : encode_message(tokenizer, line);
       if (tokens.empty()) fail(ErrorKind::invalid_input, "it has no tokens");
       passages.push_back({tokens, static_cast<uint32_t>(tokens.size() - 1)});
+      total_tokens += tokens.size();
     } catch (const Error& error) {
       fail(error.kind(), "line {} of {}: {}", line_number, file.name, error.what());
     }

@@ -66,7 +66,10 @@ struct PromptFile {
   std::string name;
   bool json_lines = false;
 };
-std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFile& file);
+bool is_json_lines(const PromptFile& file);
+// Reads no more lines once it has `enough_tokens`.
+std::vector<Passage> prompt_passages(const Tokenizer& tokenizer, const PromptFile& file,
+                                     size_t enough_tokens = SIZE_MAX);
 
 inline constexpr uint32_t kWindowTokens = 512;
 

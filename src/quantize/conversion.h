@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "files/stored_tensor.h"
+
+namespace weft {
+
+using ChunkConsumer = std::function<void(std::span<const std::byte>)>;
+
+// Passes on a tensor's bytes in `type`, rounded to nearest, a few megabytes at a time. Refuses by `name` a value that
+// is not finite, before or after.
+void convert(const StoredTensor& tensor, TensorType type, std::string_view name, const ChunkConsumer& consume);
+
+// Its SHA-256.
+std::string hash_of(const ByteSource& bytes);
+
+}  // namespace weft

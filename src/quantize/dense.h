@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "cpu/memory.h"
+#include "cpu/thread_pool.h"
+
+// The f32 matrices of calibration. No result depends on the number of threads.
+namespace weft::fitting {
+
+using Pool = cpu::ThreadPool;
+
+// Calls `body` with each index below `count`, and passes on an exception.
+void for_each(Pool& pool, size_t count, const std::function<void(size_t)>& body);
+
+// Some of a matrix's values, perhaps transposed.
+struct View {
+  float* data = nullptr;
+  size_t rows = 0;
+  size_t columns = 0;
+  size_t row_step = 0;
+  size_t column_step = 1;
+
+  float& operator()(size_t row, size_t column) const { return data[row * row_step + column * column_step]; }
+  // Not of a transposed view.
+  std::span<float> row(size_t index) const { return {data + index * row_step, columns}; }
+
+  View transposed() const { return {data, columns, rows, column_step, row_step}; }
+  // Stops at the last row.
+  View row_range(size_t first, size_t count = SIZE_MAX) const {
+    return {data + first * row_step, std::min(count, rows - first), columns, row_step, column_step};
+  }
+  View column_range(size_t first, size_t count = SIZE_MAX) const {
+    return transposed().row_range(first, count).transposed();
+  }
+  View square(size_t first, size_t count) const { return row_range(first, count).column_range(first, count); }
+};
+
+// A matrix that owns its values.
+class Dense : public View {
+ public:
+  Dense() = default;
+  Dense(size_t height, size_t width);  // of zeros
+  explicit Dense(View values);
+  static Dense uninitialized(size_t height, size_t width);
+
+  bool empty() const { return rows == 0; }
+  std::span<float> values() const { return {data, rows * columns}; }
+
+ private:
+  cpu::Buffer memory_;
+};
+
+void copy(View from, View to);
+void scale(std::span<float> values, float factor);
+// to += factor * from
+void add_scaled(std::span<float> to, std::span<const float> from, float factor);
+float dot(std::span<const float> a, std::span<const float> b);
+
+// factor * left * right. Unlike inference, calibration multiplies transposes and parts of matrices, and sums products.
+struct Product {
+  View left;
+  View right;
+  float factor = 1;
+  bool upper = false;  // entries below the diagonal are not wanted, and are left with any value
+};
+
+// `sum` is not transposed. Without a pool, the calling thread does the work.
+void add_product(View sum, const Product& product, Pool* pool = nullptr);
+Dense multiply(const Product& product, Pool* pool = nullptr);
+
+}  // namespace weft::fitting

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+#include "formats/format.h"
+#include "quantize/metric.h"
+
+namespace weft::fitting {
+
+// Rows are rounded side by side, one in each lane of a vector.
+inline constexpr size_t kTileRows = 16;
+
+struct Rounding {
+  const Format& format;
+  const Metric& inputs;  // in the format's groups
+  uint32_t candidates;   // how many scales each group tries; with 1, the scale follows from the group's extremes
+};
+
+// Writes rows in the format, each as close to its target as can be found. Returns the sum of their costs.
+double round_rows(const Rounding& rounding, View targets, std::byte* stored);
+
+// The same, but rows also make up for the errors of those rounded before them.
+void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View targets, std::byte* stored);
+
+}  // namespace weft::fitting

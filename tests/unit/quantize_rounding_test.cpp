@@ -1,0 +1,136 @@
+// The linear algebra and the rounding of calibration, against plain f64 sums.
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "cpu_fixtures.h"
+#include "quantize/regression.h"
+#include "quantize/rounding.h"
+
+namespace weft::fitting {
+namespace {
+
+using cpu::on_every_target;
+
+Dense noise(size_t rows, size_t columns, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  Dense matrix(rows, columns);
+  for (float& value : matrix.values()) value = normal(random);
+  return matrix;
+}
+
+// Of vectors that lie near a space of a quarter of the dimensions, with one feature huge and one dead.
+Dense correlated_gram(size_t size, uint32_t seed) {
+  Dense vectors = noise(4 * size, size, seed);
+  add_product(vectors, {noise(4 * size, size / 4, seed + 1), noise(size / 4, size, seed + 2)});
+  for (size_t row = 0; row < vectors.rows; ++row) vectors(row, 5) *= 100, vectors(row, 9) = 0;
+  return multiply({vectors.transposed(), vectors});
+}
+
+double squared_length(View values) {
+  double sum = 0;
+  for (size_t row = 0; row < values.rows; ++row) sum += dot(values.row(row), values.row(row));
+  return sum;
+}
+
+// Each column is the errors of a row, in the metric's terms.
+Dense whitened_errors(const Rounding& rounding, const Dense& targets, std::span<const std::byte> stored) {
+  Dense errors(targets.rows, targets.columns);
+  rounding.format.decode(stored, errors.values());
+  add_scaled(errors.values(), targets.values(), -1);
+  return multiply({rounding.inputs.factor, rounding.inputs.arrange(errors.transposed())});
+}
+
+TEST(Product, AddsAnyTransposesOfRaggedSizes) {
+  Pool pool(3);
+  const size_t rows = 101, depth = 300, columns = 391;
+  const Dense left = noise(rows, depth, 1), right = noise(depth, columns, 2), start = noise(rows, columns, 3);
+  const Dense left_turned(left.transposed()), right_turned(right.transposed());
+  on_every_target([&] {
+    const Dense straight{View(start)}, turned{View(start)};
+    add_product(straight, {left, right, -2}, &pool);
+    add_product(turned, {left_turned.transposed(), right_turned.transposed(), -2, true});
+    for (size_t i = 0; i < rows * columns; i += 17) {
+      const size_t row = i / columns, column = i % columns;
+      double expected = start(row, column);
+      for (size_t k = 0; k < depth; ++k) expected -= 2.0 * left(row, k) * right(k, column);
+      ASSERT_NEAR(straight(row, column), expected, 1e-3);
+      if (column >= row) ASSERT_EQ(turned(row, column), straight(row, column));
+    }
+  });
+}
+
+TEST(Metric, FactorsTheGramMatrixWithGroupsTogether) {
+  const Dense gram = correlated_gram(96, 1);
+  const Metric metric = make_metric(gram, {.samples = 1'000'000, .group = 32});
+  EXPECT_EQ(metric.order.back(), 5);
+  const Dense again = multiply({metric.factor.transposed(), metric.factor});
+  for (size_t i = 0; i < 96; ++i) {
+    EXPECT_EQ(metric.order[i] / 32, metric.order[i / 32 * 32] / 32);
+    for (size_t j = 0; j < i; ++j) {
+      ASSERT_NEAR(again(i, j), gram(metric.order[i], metric.order[j]), 1e-4 * std::sqrt(again(i, i) * again(j, j)));
+    }
+  }
+}
+
+TEST(Rounding, StoresWhatItCostedAndBeatsNearestInEveryType) {
+  const Dense gram = correlated_gram(512, 1), targets = noise(19, 512, 7);
+  std::ranges::fill(targets.row(3), 0.0F);
+  for (const Format& format : all_formats()) {
+    if (format.grid == nullptr) continue;
+    SCOPED_TRACE(format.name);
+    const Metric inputs = make_metric(gram, {.samples = 100'000, .group = format.grid->group_values});
+    std::vector<std::byte> stored(format.bytes(targets.values().size()));
+    format.encode(targets.values(), stored);
+    const double nearest = squared_length(whitened_errors({format, inputs}, targets, stored));
+    on_every_target([&] {
+      const double unsearched = round_rows({format, inputs, 1}, targets, stored.data());
+      const double cost = round_rows({format, inputs, 64}, targets, stored.data());
+      EXPECT_NEAR(squared_length(whitened_errors({format, inputs}, targets, stored)), cost, 0.01 * cost);
+      EXPECT_LT(cost, 0.9 * unsearched);
+      EXPECT_LT(cost, 0.3 * nearest);
+    });
+  }
+}
+
+TEST(Rounding, CoupledRowsMakeUpForOneAnother) {
+  const Metric inputs = make_metric(correlated_gram(64, 1), {.samples = 100'000, .group = 32});
+  const Metric outputs = make_metric(correlated_gram(200, 4), {.samples = 100'000, .damping = 0.05F});
+  const Rounding rounding{format_of(TensorType::q4_0), inputs, 16};
+  const Dense targets = noise(200, 64, 7);
+  std::vector<std::byte> stored(rounding.format.bytes(targets.values().size()));
+  const auto cost = [&] {
+    return squared_length(
+        multiply({outputs.factor, outputs.arrange(whitened_errors(rounding, targets, stored).transposed())}));
+  };
+  round_rows(rounding, targets, stored.data());
+  const double apart = cost();
+  round_coupled_rows(rounding, outputs, targets, stored.data());
+  EXPECT_LT(cost(), 0.5 * apart);
+}
+
+// How far the weights end from `factor` times their start, as a share of them.
+double miss_after_drift(size_t outputs, View rounded, View source, float factor) {
+  Pool pool(1);
+  const Dense start = noise(outputs, rounded.columns, 1), weights{View(start)};
+  Regression regression(weights, pool);
+  regression.add({rounded, source}, {}, std::vector(rounded.rows, 2.0F));
+  const Dense output_gram = correlated_gram(outputs, 2);
+  regression.correct_weights(make_metric(regression.gram(), {.samples = 100'000}), std::array{View(output_gram)});
+  add_scaled(weights.values(), start.values(), -factor);
+  return squared_length(weights) / squared_length(start);
+}
+
+TEST(Regression, UndoesSystematicDriftButNotNoise) {
+  const Dense rounded = noise(256, 64, 3), larger{View(rounded)}, noisy = noise(256, 64, 4);
+  scale(larger.values(), 1.5F);
+  add_scaled(noisy.values(), rounded.values(), 1);
+  for (const size_t outputs : {24, 80}) {
+    EXPECT_LT(miss_after_drift(outputs, rounded, larger, 1.5F), 0.03);  // 0.25 if left alone
+    EXPECT_LT(miss_after_drift(outputs, rounded, noisy, 1), 0.03);      // 0.33 by plain least squares
+  }
+}
+
+}  // namespace
+}  // namespace weft::fitting
