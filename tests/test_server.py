@@ -215,7 +215,7 @@ def test_chains_of_references_work_up_to_their_limits(server):
         rules = [f"r{i}: r{i + 1}" for i in range(length)]
         return {"type": "grammar", "grammar": "\n".join(["start: r0", *rules, f'r{length}: "null"'])}
 
-    for constraint, most in [(schema, 599), (grammar, 1498)]:
+    for constraint, most in [(schema, 249), (grammar, 398)]:
         ask = SHORT | {"max_tokens": 9, "response_format": constraint(most)}
         assert server.request(COMPLETIONS, ask).json["choices"][0]["text"] == "null"
         assert server.request(COMPLETIONS, ask | {"response_format": constraint(most + 1)}).status == 400

@@ -8,23 +8,27 @@
 namespace weft::chat {
 namespace {
 
-// llguidance follows references by recursion, with kilobytes of stack a level, and takes quadratic time over one
-// object's properties and one regex's parts.
-constexpr size_t kMostReferredLevels = 600;
+// llguidance follows references by recursion, and chains about twice this long overflow a JavaScript engine's stack.
+constexpr size_t kMostReferredLevels = 250;
+constexpr ptrdiff_t kMostLarkRules = 400;
+constexpr ptrdiff_t kMostLarkBrackets = 500;
+// It takes quadratic time over one object's properties and one regex's parts.
 constexpr size_t kMostMembers = 1000;
-constexpr size_t kMostLarkParts = 1500;
 constexpr size_t kLongestSourceBytes = 32 << 10;
 
-// Also notes the references inside.
-size_t levels_of(const Json& value, std::set<std::string>& references) {
+// How deep schemas are nested in `value`. Also notes the references inside.
+size_t levels_of(const Json& value, std::set<std::string>& references, bool lists_properties = false) {
   if (!value.is_structured()) return 0;
   if (value.is_object() && value.size() > kMostMembers) {
     fail(ErrorKind::invalid_input, "an object in the schema has more than {} members", kMostMembers);
   }
   if (value.contains("$ref") && value["$ref"].is_string()) references.insert(value["$ref"].get<std::string>());
+  const bool is_schema = value.is_object() && !lists_properties;
   size_t below = 0;
-  for (const Json& member : value) below = std::max(below, levels_of(member, references));
-  return below + 1;
+  for (auto member = value.begin(); member != value.end(); ++member) {
+    below = std::max(below, levels_of(*member, references, is_schema && member.key() == "properties"));
+  }
+  return below + (is_schema ? 1 : 0);
 }
 
 void check_schema(const Json& schema) {
@@ -78,9 +82,10 @@ Json enforceable_schema(std::string_view source, bool strict) {
 
 void check_source(std::string_view source, bool is_lark) {
   if (source.size() > kLongestSourceBytes) fail(ErrorKind::invalid_input, "a regex or grammar may have at most 32 KiB");
-  const size_t parts = std::ranges::count_if(source, [](char c) { return c == ':' || c == '(' || c == '['; });
-  if (is_lark && parts > kMostLarkParts) {
-    fail(ErrorKind::invalid_input, "a grammar may have at most {} rules and brackets", kMostLarkParts);
+  const auto count = [&](char character) { return std::ranges::count(source, character); };
+  if (is_lark && (count(':') > kMostLarkRules || count('(') + count('[') > kMostLarkBrackets)) {
+    fail(ErrorKind::invalid_input, "a grammar may have at most {} rules and {} pairs of brackets", kMostLarkRules,
+         kMostLarkBrackets);
   }
 }
 

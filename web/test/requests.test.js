@@ -50,6 +50,17 @@ for (const device of ["gpu", "cpu"]) {
       }
     });
 
+    test("the longest chain of rules that is allowed fits the stack", async () => {
+      const rules = Array.from({ length: 398 }, (_, i) => `r${i}: ("a" r${i + 1})`);
+      const grammar = ["start: r0", ...rules, 'r398: "b"'].join("\n");
+      const { choices } = await model.completions.create({
+        prompt,
+        max_tokens: 1,
+        response_format: { type: "grammar", grammar },
+      });
+      assert.match(choices[0].text, /^a+$/);
+    });
+
     test("overlapping calls give what they give alone", async () => {
       const chat = async () => (await model.chat.completions.create(CHAT)).choices[0].message.content;
       const alone = await chat();
