@@ -12,3 +12,5 @@ cmake --build build/wasm --target weft_wasm "$@"
 rm -rf web/dist
 web/node_modules/.bin/tsc --project web
 cp build/wasm/weft.{js,wasm} web/dist
+# One file starts sooner than a chain of imports.
+web/node_modules/.bin/rolldown web/dist/worker.js --file web/dist/worker.js --log-level warn >/dev/null

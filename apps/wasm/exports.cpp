@@ -7,6 +7,7 @@
 #include "chat/completion.h"
 #include "engine/bench.h"
 #include "engine/load.h"
+#include "files/digest.h"
 #include "files/hub_model.h"
 #include "js_folder.h"
 #include "text/text_decoder.h"
@@ -34,10 +35,18 @@ Task<val> list_hub_files(std::string text, std::string endpoint, val fetch_text)
   const HubChoice choice = choose_files(*model, listing.files);
   Json files = Json::array();
   for (const HubFile& file : listing.files) {
-    files.push_back({{"name", file.name}, {"url", file_url(endpoint, *model, listing.commit, file.name)}});
+    files.push_back(
+        {{"name", file.name}, {"url", file_url(endpoint, *model, listing.commit, file.name)}, {"digest", file.digest}});
     if (file.size_bytes) files.back()["size"] = *file.size_bytes;
   }
   co_return to_js({{"gguf", choice.gguf}, {"files", files}});
+}
+
+void add_to_digest(Digest& digest, const val& bytes) {
+  static std::vector<std::byte> copy;
+  copy.resize(bytes["length"].as<size_t>());
+  copy_bytes(bytes, copy);
+  digest.add(copy);
 }
 
 Task<val> load(val files, val js_options) {
@@ -100,9 +109,14 @@ Task<val> close_engine(Engine engine) {
 }
 
 // Its own reference lets JavaScript drop the completion while this is pending.
-Task<val> next(std::shared_ptr<chat::Completion> completion) {
-  const std::optional<Json> reply = co_await completion->next();
-  co_return reply ? to_js(*reply) : val::null();
+Task<val> next(Engine engine, std::shared_ptr<chat::Completion> completion) {
+  while (!completion->done()) {
+    if (const std::optional<Json> reply = completion->take()) co_return to_js(*reply);
+    co_await engine.advance();
+    // The CPU never suspends, and the thread must hear of aborts and other requests.
+    if (!engine.info().on_gpu) co_await awaited(host().call<val>("nextTask"));
+  }
+  co_return val::null();
 }
 
 // The coroutine as a function that returns a promise.
@@ -116,6 +130,7 @@ constexpr auto kPromising = []<class... Args>(Task<val> (*)(Args...)) {
 EMSCRIPTEN_BINDINGS(weft) {
   emscripten::function("listHubFiles", kPromising<list_hub_files>);
   emscripten::function("load", kPromising<load>);
+  emscripten::class_<Digest>("Digest").constructor().function("add", &add_to_digest).function("hex", &Digest::hex);
   emscripten::class_<Engine>("Engine")
       .function("info", &info)
       .function("memoryBytes", &memory_bytes)
@@ -124,10 +139,10 @@ EMSCRIPTEN_BINDINGS(weft) {
       .function("logits", kPromising<logits>)
       .function("profile", kPromising<profile>)
       .function("complete", kPromising<complete>)
+      .function("next", kPromising<next>)
       .function("close", kPromising<close_engine>);
   emscripten::class_<chat::Completion>("Completion")
       .smart_ptr<std::shared_ptr<chat::Completion>>("SharedCompletion")
-      .function("next", kPromising<next>)
       .function("abort", &chat::Completion::abort);
 }
 

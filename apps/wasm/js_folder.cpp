@@ -16,7 +16,11 @@ class JsSource final : public ByteSource {
     if (offset > size_ || out.size() > size_ - offset) fail(ErrorKind::corrupt_file, "{} is truncated", name_);
     if (out.empty()) co_return;
     const val pieces = co_await awaited(js_.call<val>("read", number(offset), out.size()));
-    for (const val& piece : emscripten::vecFromJSArray<val>(pieces)) out = copy_bytes(piece, out);
+    for (const val& piece : emscripten::vecFromJSArray<val>(pieces)) {
+      const bool is_function = piece.typeOf().as<std::string>() == "function";
+      out =
+          is_function ? out.subspan(piece(view(std::span<const std::byte>(out))).as<size_t>()) : copy_bytes(piece, out);
+    }
     if (!out.empty()) fail(ErrorKind::io, "{} shrank while it was being read", name_);
   }
 

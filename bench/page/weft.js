@@ -1,7 +1,8 @@
 import { load } from "/engine/browser.js";
 
 export async function open([file], job) {
-  const model = await load(file, { device: "gpu", kernels: job.kernels, kvCache: job.cache, tuning: job.tuning });
+  const settings = { kernels: job.kernels, kvCache: job.cache, tuning: job.tuning, hiddenFeatures: job.hide };
+  const model = await load(file, { device: "gpu", cache: false, ...settings });
   return {
     async generate(prompt, count) {
       const request = { prompt, max_tokens: count, ignore_eos: true, cache_prompt: false, ...job.sampling };

@@ -3,7 +3,9 @@ weft_library(
   SOURCES folder.cpp gguf.cpp hub_model.cpp metadata.cpp safetensors.cpp stored_tensor.cpp tensor_extent.cpp
   USES weft_formats)
 
-if(NOT EMSCRIPTEN)
+if(EMSCRIPTEN)
+  target_sources(weft_files PRIVATE digest_wasm.cpp)
+else()
   find_package(CURL REQUIRED)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   target_sources(weft_files PRIVATE digest.cpp gguf_writer.cpp http.cpp hub_cache.cpp hub_client.cpp hub_settings.cpp

@@ -15,19 +15,23 @@ void check(int status) {
 
 }  // namespace
 
-Digest::Digest(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  check(EVP_DigestInit_ex(context_.get(), algorithm == Algorithm::sha1 ? EVP_sha1() : EVP_sha256(), nullptr));
+struct Digest::State {
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+};
+
+Digest::Digest(Algorithm algorithm) : state_(new State, [](State* state) { delete state; }) {
+  check(EVP_DigestInit_ex(state_->context.get(), algorithm == Algorithm::sha1 ? EVP_sha1() : EVP_sha256(), nullptr));
 }
 
 Digest& Digest::add(std::span<const std::byte> bytes) {
-  check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+  check(EVP_DigestUpdate(state_->context.get(), bytes.data(), bytes.size()));
   return *this;
 }
 
 std::string Digest::hex() {
   std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
   unsigned size = 0;
-  check(EVP_DigestFinal_ex(context_.get(), bytes.data(), &size));
+  check(EVP_DigestFinal_ex(state_->context.get(), bytes.data(), &size));
   std::string digits;
   for (const unsigned byte : std::span(bytes).first(size)) digits += formatted("{:02x}", byte);
   return digits;

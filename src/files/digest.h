@@ -7,11 +7,9 @@
 #include <string>
 #include <string_view>
 
-struct evp_md_ctx_st;
-
 namespace weft {
 
-// A hash of the bytes added to it. Native only.
+// A hash of the bytes added to it. WebAssembly has only SHA-256.
 class Digest {
  public:
   enum class Algorithm : uint8_t { sha256, sha1 };
@@ -24,7 +22,8 @@ class Digest {
   std::string hex();
 
  private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  struct State;
+  std::unique_ptr<State, void (*)(State*)> state_;
 };
 
 // Of the bytes of a vector, span or string.

@@ -1,20 +1,38 @@
 import { asWeftError, type ErrorKind, WeftError } from "./errors.js";
 import { type KernelTier, openDevice } from "./gpu_adapter.js";
 import type { Device } from "./gpu_device.js";
+import { nextTask } from "./next_task.js";
 import type { ModelFiles } from "./platform.js";
+import type { Calls } from "./runner.js";
 import type { ModelInfo } from "./types.js";
-import createModule from "./weft.js";
+
+/** Emscripten's loader of one wasm module. */
+export type Loader = (options: {
+  host: object;
+  instantiateWasm(imports: WebAssembly.Imports, done: (instance: WebAssembly.Instance) => void): object;
+}) => Promise<unknown>;
+
+/** apps/wasm/javascript.cpp. */
+export interface Resumable {
+  resume(awaiter: number, fulfilled: boolean, outcome: unknown): void;
+}
 
 /** apps/wasm/exports.cpp. */
-export interface Exports {
-  resume(awaiter: number, fulfilled: boolean, outcome: unknown): void;
+export interface Exports extends Resumable {
   listHubFiles(name: string, endpoint: string, fetchText: (url: string) => Promise<string>): Promise<HubFiles | null>;
   load(files: ModelFiles, options: EngineOptions): Promise<Engine>;
+  Digest: new () => Digest;
+}
+
+/** SHA-256 of bytes that come in parts, which WebCrypto does not offer. */
+export interface Digest {
+  add(bytes: Uint8Array): void;
+  hex(): string;
 }
 
 export interface HubFiles {
   gguf: string;
-  files: { name: string; url: string; size?: number }[];
+  files: { name: string; url: string; size?: number; digest: string }[];
 }
 
 interface EngineOptions {
@@ -27,20 +45,16 @@ interface EngineOptions {
   goesOn(loadedBytes: number, totalBytes: number): boolean;
 }
 
-export interface Engine {
+export interface Engine extends Calls {
   info(): ModelInfo;
   memoryBytes(): number;
-  tokenize(text: string, addBos: boolean): Promise<Uint32Array>;
-  detokenize(tokens: Uint32Array): Promise<string>;
-  logits(tokens: Uint32Array, step: number, from: number): Promise<Float32Array>;
-  profile(promptTokens: number, generatedTokens: number): Promise<object>;
   complete(isChat: boolean, request: string): Promise<Completion>;
+  next(completion: Completion): Promise<object | null>;
   close(): Promise<void>;
   delete(): void;
 }
 
 export interface Completion {
-  next(): Promise<object | null>;
   abort(): void;
   delete(): void;
 }
@@ -52,25 +66,29 @@ interface Call {
 }
 
 /** One instance of the wasm core. Each model has its own, because wasm memory is given back only as a whole. */
-export class Core {
+export class Core<E extends Resumable = Exports> {
   readonly #findGpu: () => Promise<GPU | undefined>;
   readonly #calls = new Set<Call>();
   readonly #devices: Device[] = [];
-  #exports: Exports | undefined;
+  #exports: E | undefined;
   #ending: WeftError | undefined;
 
   private constructor(findGpu: () => Promise<GPU | undefined>) {
     this.#findGpu = findGpu;
   }
 
-  static async start(module: WebAssembly.Module, findGpu: () => Promise<GPU | undefined>): Promise<Core> {
-    const host = new Core(findGpu);
+  static async start<E extends Resumable>(
+    createModule: Loader,
+    module: WebAssembly.Module,
+    findGpu: () => Promise<GPU | undefined>,
+  ): Promise<Core<E>> {
+    const host = new Core<E>(findGpu);
     host.#exports = (await new Promise<unknown>((resolve, reject) => {
       createModule({
         host,
         instantiateWasm: (imports, done) => WebAssembly.instantiate(module, imports).then(done).catch(reject),
       }).then(resolve, reject);
-    })) as Exports;
+    })) as E;
     return host;
   }
 
@@ -79,7 +97,7 @@ export class Core {
   }
 
   /** Every call into wasm goes through here. A trap leaves its memory in an unknown state, so it ends the instance. */
-  enter<T>(call: (exports: Exports) => T): T {
+  enter<T>(call: (exports: E) => T): T {
     try {
       if (this.#exports) return call(this.#exports);
     } catch (error) {
@@ -103,6 +121,10 @@ export class Core {
     if (device && this.running) this.#devices.push(device);
     else device?.close();
     return device;
+  }
+
+  nextTask(): Promise<void> {
+    return nextTask();
   }
 
   beginCall(): Call {

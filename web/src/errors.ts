@@ -31,6 +31,10 @@ export function abortError(signal: AbortSignal): WeftError {
   return new WeftError("aborted", "the operation was aborted", { cause: signal.reason });
 }
 
+export function disposedError(): WeftError {
+  return new WeftError("aborted", "the model was disposed");
+}
+
 export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw abortError(signal);
 }

@@ -2,17 +2,25 @@ import { asWeftError, throwIfAborted, WeftError } from "./errors.js";
 import { CHUNK_BYTES, ChunkedSource, type Source } from "./source.js";
 
 const RETRY_DELAYS_MS = [0, 500, 2000];
+/** How long a cached model waits to hear whether it is out of date. */
+const CHECK_TIMEOUT_MS = 3000;
+
+export interface HttpFile {
+  source: Source<Uint8Array>;
+  /** Changes when the file does. */
+  version?: string;
+}
 
 export interface HttpContext {
   signal: AbortSignal;
   headers: Record<string, string>;
   /** Stores a whole download outside the JS heap. */
-  spool(body: ReadableStream<Uint8Array>): Promise<Source>;
+  spool(body: ReadableStream<Uint8Array>): Promise<Source<Uint8Array>>;
   onSpooled(loadedBytes: number, totalBytes: number): void;
 }
 
 /** Signed URLs and passwords stay out of messages. */
-function shown(url: URL): string {
+export function shown(url: URL): string {
   return url.protocol.startsWith("http") ? url.origin + url.pathname : `a ${url.protocol} URL`;
 }
 
@@ -39,18 +47,36 @@ function checkStatus(response: Response, url: URL): Response {
   throw new WeftError("io", `cannot download ${shown(url)}: HTTP ${status}${hint}`);
 }
 
-export function fetchText(url: URL, { signal, headers }: HttpContext): Promise<string> {
-  return retrying(url, signal, async () => checkStatus(await fetch(url, { signal, headers }), url).text());
+const impatient = (signal: AbortSignal): AbortSignal =>
+  AbortSignal.any([signal, AbortSignal.timeout(CHECK_TIMEOUT_MS)]);
+
+function versionOf({ headers }: Response): string | undefined {
+  return headers.get("ETag") ?? headers.get("Last-Modified") ?? undefined;
+}
+
+/** `briefly` tries once, and not for long. */
+export function fetchText(url: URL, { signal, headers }: HttpContext, briefly: boolean): Promise<string> {
+  const attempt = async (signal: AbortSignal): Promise<string> =>
+    checkStatus(await fetch(url, { signal, headers }), url).text();
+  return briefly ? attempt(impatient(signal)) : retrying(url, signal, () => attempt(signal));
+}
+
+/** False if the server is out of reach or failing. It asks for a byte, because signed URLs refuse HEAD. */
+export async function hasChanged(url: URL, context: HttpContext, version: string): Promise<boolean> {
+  const response = await fetchRange(url, { ...context, signal: impatient(context.signal) }, 0, 1).catch(() => null);
+  await response?.body?.cancel().catch(() => {});
+  return response?.ok ? versionOf(response) !== version : response?.status === 404;
 }
 
 /** Null if the server has no such file. `knownSize` saves asking a server that hides Content-Range from scripts. */
-export function httpSource(url: URL, context: HttpContext, knownSize?: number): Promise<Source | null> {
+export function httpFile(url: URL, context: HttpContext, knownSize?: number): Promise<HttpFile | null> {
   const { signal, headers } = context;
   return retrying(url, signal, async () => {
     const first = await fetchRange(url, context, 0, CHUNK_BYTES);
     if (first.status === 404) return null;
-    if (first.status === 416) return context.spool(new Blob().stream()); // no range of an empty file exists
-    if (checkStatus(first, url).status !== 206) return spoolWhole(first, context);
+    const version = versionOf(first);
+    if (first.status === 416) return { source: await context.spool(new Blob().stream()), version }; // it is empty
+    if (checkStatus(first, url).status !== 206) return { source: await spoolWhole(first, context), version };
 
     let head: Uint8Array | undefined = new Uint8Array(await first.arrayBuffer());
     const size = Number(
@@ -61,13 +87,14 @@ export function httpSource(url: URL, context: HttpContext, knownSize?: number): 
     );
     if (Number.isNaN(size)) throw new WeftError("io", `the server does not tell the size of ${shown(url)}`);
     checkLength(head, Math.min(size, CHUNK_BYTES));
-    const origin = { url, redirected: new URL(first.url), version: first.headers.get("ETag") };
-    return new ChunkedSource(shown(url), size, async (offset, length) => {
+    const origin = { url, redirected: new URL(first.url), etag: first.headers.get("ETag") };
+    const source = new ChunkedSource(shown(url), size, async (offset, length) => {
       if (offset > 0 || !head) return readRange(origin, context, offset, length);
       const bytes = head;
       head = undefined;
       return bytes;
     });
+    return { source, version };
   });
 }
 
@@ -78,7 +105,7 @@ function fetchRange(url: URL, { signal, headers }: HttpContext, offset: number, 
 }
 
 function readRange(
-  { url, redirected, version }: { url: URL; redirected: URL; version: string | null },
+  { url, redirected, etag }: { url: URL; redirected: URL; etag: string | null },
   context: HttpContext,
   offset: number,
   length: number,
@@ -93,7 +120,7 @@ function readRange(
       await response.body?.cancel();
       throw new Error(`HTTP ${response.status} in reply to a range`);
     }
-    if (response.headers.get("ETag") !== version) throw new Error("it changed during the download");
+    if (response.headers.get("ETag") !== etag) throw new Error("it changed during the download");
     return checkLength(new Uint8Array(await response.arrayBuffer()), length);
   });
 }
@@ -104,7 +131,7 @@ function checkLength(bytes: Uint8Array, length: number): Uint8Array {
 }
 
 /** For a server that ignores ranges. */
-function spoolWhole(response: Response, context: HttpContext): Promise<Source> {
+function spoolWhole(response: Response, context: HttpContext): Promise<Source<Uint8Array>> {
   const total = Number(response.headers.get("Content-Length"));
   let loaded = 0;
   const counter = new TransformStream<Uint8Array, Uint8Array>({

@@ -1,41 +1,38 @@
 import type { Core } from "./core.js";
 import { WeftError } from "./errors.js";
-import { fetchText, type HttpContext, httpSource } from "./http.js";
+import { fetchText, type HttpContext, hasChanged, httpFile, shown } from "./http.js";
+import type { PlainSource, Settings } from "./load_request.js";
+import type { ModelCache } from "./model_cache.js";
 import type { ModelFiles, Platform } from "./platform.js";
-import { blobSource, bytesSource, type Source } from "./source.js";
-import type { LoadOptions, ModelSource } from "./types.js";
+import { blobSource, bytesSource, type Folder, type Source } from "./source.js";
 
 interface Surroundings {
   core: Core;
   platform: Platform;
   http: HttpContext;
-  hub: LoadOptions["hub"];
+  cache: ModelCache;
+  settings: Settings;
 }
 
 const GGUF_NAME = /\.gguf$/i;
 const UNNAMED = "model";
 
 /** Works out which files the first argument of `load` means. */
-export async function locate(source: ModelSource, surroundings: Surroundings): Promise<ModelFiles> {
-  if (typeof source === "string" || source instanceof URL) return locateByName(source, surroundings);
+export async function locate(source: PlainSource, surroundings: Surroundings): Promise<ModelFiles> {
+  if (typeof source === "string") return locateByName(source, surroundings);
   if (source instanceof Blob) return oneFile(source instanceof File ? source.name : UNNAMED, blobSource(source));
-  if (source instanceof ArrayBuffer) return oneFile(UNNAMED, bytesSource(new Uint8Array(source)));
-  if (source instanceof Uint8Array) return oneFile(UNNAMED, bytesSource(source));
-  const files = source?.[Symbol.iterator] ? [...source] : [];
-  if (files.length > 0 && files.every((file) => file instanceof File)) return pickedFiles(files);
-  throw new WeftError("invalid_input", "the model must be a hub name, a URL, a path, a File, a list of Files or bytes");
+  return source instanceof Uint8Array ? oneFile(UNNAMED, bytesSource(source)) : pickedFiles(source);
 }
 
-async function locateByName(name: string | URL, surroundings: Surroundings): Promise<ModelFiles> {
+async function locateByName(text: string, surroundings: Surroundings): Promise<ModelFiles> {
   const { platform, http } = surroundings;
-  const text = String(name);
   const local = await platform.openPath(text.startsWith("file:") ? new URL(text) : text, http.signal);
   if (local) return local;
   // "models/tiny.gguf" is a relative URL, though it looks like a hub name.
   const onHub = GGUF_NAME.test(text) ? null : await hubFiles(text, surroundings);
   if (onHub) return onHub;
-  const url = text.trim() ? URL.parse(text, platform.baseUrl()) : null;
-  if (url && ["http:", "https:", "blob:"].includes(url.protocol)) return urlFiles(url, http);
+  const url = text.trim() ? URL.parse(text, platform.baseUrl) : null;
+  if (url && ["http:", "https:", "blob:"].includes(url.protocol)) return urlFiles(url, surroundings);
   throw new WeftError("invalid_input", `"${text}" is not a file, a folder, a URL or a hub name`);
 }
 
@@ -54,24 +51,58 @@ function pickedFiles(files: File[]): ModelFiles {
   return { name: gguf || UNNAMED, gguf, folder: { open } };
 }
 
-/** A URL that ends in a slash is a checkpoint folder. */
-function urlFiles(url: URL, http: HttpContext): ModelFiles {
-  const gguf = url.protocol === "blob:" ? UNNAMED : url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
-  const sibling = (name: string): URL => new URL(`./${name.replace(/[?#]/g, encodeURIComponent)}${url.search}`, url);
-  const open = (name: string): Promise<Source | null> => httpSource(name === gguf ? url : sibling(name), http);
-  return { name: gguf || url.origin + url.pathname, gguf, folder: { open } };
+/** Refuses files that add up to too much, when no more than the start of each has been fetched. */
+function limited(folder: Folder, { platform, settings }: Surroundings): Folder {
+  const limit = settings.maxBytes ?? platform.maxBytes;
+  const sizes = new Map<string, number>();
+  const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
+  const open = async (name: string): Promise<Source | null> => {
+    const source = await folder.open(name);
+    const total = [...sizes.set(name, source?.size ?? 0).values()].reduce((sum, size) => sum + size);
+    if (total <= limit) return source;
+    const whose = settings.maxBytes ? "maxBytes is" : "this device's memory is";
+    throw new WeftError(
+      "out_of_memory",
+      `the model has at least ${megabytes(total)}, and ${whose} ${megabytes(limit)}`,
+    );
+  };
+  return { open };
 }
 
-async function hubFiles(name: string, { core, platform, http, hub }: Surroundings): Promise<ModelFiles | null> {
-  const endpoint = hub?.endpoint || platform.hub().endpoint || "https://huggingface.co";
-  const token = hub?.token || platform.hub().token;
+/** A URL that ends in a slash is a checkpoint folder. */
+async function urlFiles(url: URL, surroundings: Surroundings): Promise<ModelFiles> {
+  const { http, cache } = surroundings;
+  const gguf = url.protocol === "blob:" ? UNNAMED : url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
+  const urlOf = (name: string): URL =>
+    name === gguf ? url : new URL(`./${name.replace(/[?#]/g, encodeURIComponent)}${url.search}`, url);
+  if (url.protocol !== "blob:") await cache.enter(url.href, shown(url));
+  const folder = await cache.folder({
+    open: (name) => httpFile(urlOf(name), http),
+    isCurrent: async ({ name, version }) => !(await hasChanged(urlOf(name), http, version)),
+  });
+  return { name: gguf || shown(url), gguf, folder: limited(folder, surroundings) };
+}
+
+async function hubFiles(name: string, surroundings: Surroundings): Promise<ModelFiles | null> {
+  const { core, platform, http, cache, settings } = surroundings;
+  const endpoint = settings.hub.endpoint || platform.hub.endpoint || "https://huggingface.co";
+  const token = settings.hub.token || platform.hub.token;
   const context = { ...http, headers: token ? { Authorization: `Bearer ${token}` } : http.headers };
-  const fetchListing = async (url: string): Promise<string> => fetchText(new URL(url), context);
+  const fetchListing = async (url: string): Promise<string> => {
+    await cache.enter(`${endpoint} ${name}`, name);
+    return cache.listing((hasFallback) => fetchText(new URL(url), context, hasFallback));
+  };
   const choice = await core.enter((exports) => exports.listHubFiles(name, endpoint, fetchListing));
   if (!choice) return null;
-  const open = async (name: string): Promise<Source | null> => {
-    const file = choice.files.find((file) => file.name === name);
-    return file ? httpSource(new URL(file.url), context, file.size) : null;
-  };
-  return { name, gguf: choice.gguf, folder: { open } };
+  // A file's URL names its commit.
+  const listed = new Map(choice.files.map((file) => [file.name, { ...file, version: file.digest || file.url }]));
+  const folder = await cache.folder({
+    async open(name) {
+      const file = listed.get(name);
+      const found = file && (await httpFile(new URL(file.url), context, file.size));
+      return found ? { source: found.source, version: file.version, digest: file.digest } : null;
+    },
+    isCurrent: async ({ name, version }) => listed.get(name)?.version === version,
+  });
+  return { name, gguf: choice.gguf, folder: limited(folder, surroundings) };
 }

@@ -14,7 +14,7 @@ export async function openPath(location: string | URL, loading: AbortSignal): Pr
   return { name: basename(path), gguf, folder: { open: (name) => openFile(join(directory, name), loading) } };
 }
 
-export async function spool(body: ReadableStream<Uint8Array>, loading: AbortSignal): Promise<Source> {
+export async function spool(body: ReadableStream<Uint8Array>, loading: AbortSignal): Promise<Source<Uint8Array>> {
   const path = join(tmpdir(), `weft-${crypto.randomUUID()}`);
   const file = closedAfter(await open(path, "wx+", 0o600), loading);
   await rm(path); // the handle keeps the bytes, and a crash leaves nothing behind
@@ -38,7 +38,7 @@ function closedAfter(file: FileHandle, loading: AbortSignal): FileHandle {
   return file;
 }
 
-async function fileSource(file: FileHandle, name: string): Promise<Source> {
+async function fileSource(file: FileHandle, name: string): Promise<Source<Uint8Array>> {
   return new ChunkedSource(name, (await file.stat()).size, async (offset, length) => {
     const { buffer, bytesRead } = await file.read(Buffer.allocUnsafeSlow(length), 0, length, offset);
     return buffer.subarray(0, bytesRead);

@@ -1,20 +1,16 @@
-import type { Completion, Core } from "./core.js";
 import { throwIfAborted } from "./errors.js";
+import type { Chunks } from "./runner.js";
 
 /** A request's chunks, or its one whole reply. Ending it in any way, even before the first `next`, frees the request. */
 export class Replies implements AsyncIterableIterator<object> {
-  readonly #core: Core;
   readonly #signal: AbortSignal | undefined;
-  readonly #blocksThread: boolean;
-  #completion: Completion | undefined;
+  #chunks: Chunks | undefined;
   #lastNext: Promise<unknown> = Promise.resolve();
   #left = false;
 
-  constructor(core: Core, completion: Completion, signal: AbortSignal | undefined, blocksThread: boolean) {
-    this.#core = core;
-    this.#completion = completion;
+  constructor(chunks: Chunks, signal: AbortSignal | undefined) {
+    this.#chunks = chunks;
     this.#signal = signal;
-    this.#blocksThread = blocksThread;
     signal?.addEventListener("abort", this.#release);
     if (signal?.aborted) this.#release();
   }
@@ -37,12 +33,10 @@ export class Replies implements AsyncIterableIterator<object> {
 
   async #advance(): Promise<IteratorResult<object>> {
     try {
-      if (this.#blocksThread) await new Promise((resolve) => setTimeout(resolve)); // lets the page paint, and abort
-      const completion = this.#completion;
-      const value = completion && (await this.#core.enter(() => completion.next()));
-      if (value && this.#completion) return { done: false, value };
+      const value = await this.#chunks?.next();
+      if (value && this.#chunks) return { done: false, value };
     } catch (error) {
-      if (this.#completion) {
+      if (this.#chunks) {
         await this.return();
         throw error;
       }
@@ -54,13 +48,9 @@ export class Replies implements AsyncIterableIterator<object> {
   }
 
   readonly #release = (): void => {
-    const completion = this.#completion;
-    this.#completion = undefined;
+    const chunks = this.#chunks;
+    this.#chunks = undefined;
     this.#signal?.removeEventListener("abort", this.#release);
-    if (!completion || !this.#core.running) return;
-    this.#core.enter(() => {
-      completion.abort();
-      completion.delete();
-    });
+    chunks?.release();
   };
 }

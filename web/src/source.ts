@@ -1,10 +1,13 @@
 import { asWeftError, deferred } from "./errors.js";
 
+/** Bytes, or a function that copies them straight into wasm's memory and says how many. It must not throw. */
+export type Piece = Uint8Array | ((target: Uint8Array) => number);
+
 /** ByteSource of src/base/byte_source.h. */
-export interface Source {
+export interface Source<Bytes = Piece> {
   readonly size: number;
   /** The range's bytes, in one or more pieces, which stay valid only until the next task. */
-  read(offset: number, length: number): Promise<Uint8Array[]>;
+  read(offset: number, length: number): Promise<Bytes[]>;
 }
 
 /** Folder of src/files/folder.h. */
@@ -31,7 +34,7 @@ export function bytesSource(bytes: Uint8Array): Source {
   return { size: bytes.length, read: async (offset, length) => [bytes.subarray(offset, offset + length)] };
 }
 
-export function blobSource(blob: Blob): Source {
+export function blobSource(blob: Blob): Source<Uint8Array> {
   const readRange: ReadRange = (offset, length, spare) => readBlob(blob.slice(offset, offset + length), spare);
   return new ChunkedSource(blob instanceof File ? blob.name : "the model", blob.size, readRange);
 }
@@ -63,7 +66,7 @@ async function readBlob(blob: Blob, spare?: Uint8Array): Promise<Uint8Array> {
  * Fetches whole chunks, several ahead of the reader. Weights are read once each in roughly the file's order, so a chunk
  * is dropped when all of it has been delivered, and one that was jumped over waits for its turn.
  */
-export class ChunkedSource implements Source {
+export class ChunkedSource implements Source<Uint8Array> {
   readonly size: number;
   readonly #name: string;
   readonly #readRange: ReadRange;
@@ -92,7 +95,7 @@ export class ChunkedSource implements Source {
       pieces.push(this.#deliver(index, chunk, Math.max(offset - start, 0), Math.min(end - start, CHUNK_BYTES)));
     }
     // Reading only a header, as of each shard in turn, is no reason to fetch weights.
-    const ahead = end < CHUNK_BYTES ? 0 : CHUNKS_AHEAD;
+    const ahead = end <= CHUNK_BYTES ? 0 : CHUNKS_AHEAD;
     for (let next = index; next < index + ahead && next * CHUNK_BYTES < this.size; next++) {
       if (rereading || !this.#fetchedBefore.has(next)) this.#hold(next);
     }

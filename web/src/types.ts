@@ -14,18 +14,38 @@ export interface LoadOptions {
   kernels?: "auto" | KernelTier;
   /** How keys and values are kept. `q8` takes about half the memory, and rounds them to 8 bits. */
   kvCache?: "f16" | "q8";
-  /** The WebGPU entry point. By default `navigator.gpu`, or Dawn in Node. */
+  /** False runs the model on the calling thread, as it always does in Node. */
+  worker?: boolean;
+  /** False neither reads nor writes the cache of downloads. */
+  cache?: boolean;
+  /** Refuses to download a larger model. By default the machine's memory, if it is known. */
+  maxBytes?: number;
+  /** The WebGPU entry point, by default `navigator.gpu` or Dawn in Node. It implies `worker: false`. */
   gpu?: GPU;
   /** For hub names. In Node these default to HF_ENDPOINT and HF_TOKEN. */
   hub?: { endpoint?: string; token?: string };
   /** @internal Overrides of the kernels' tuning table. */
   tuning?: string;
+  /** @internal WebGPU features to do without, as in a browser that lacks them. */
+  hiddenFeatures?: string[];
 }
 
 export interface Progress {
-  /** Weights load as they arrive. Only a server that ignores ranges makes a `download` stage come first. */
-  stage: "download" | "load";
+  /**
+   * Weights `load` as they arrive. `download` is for bytes that must come before they can be used, and `wait` means
+   * that another tab or process is loading the same model.
+   */
+  stage: "wait" | "download" | "load";
   loadedBytes: number;
+  totalBytes: number;
+}
+
+export interface CachedModel {
+  /** The hub name, or the URL without its query. */
+  name: string;
+  /** False for a download that the next `load` will resume. */
+  complete: boolean;
+  storedBytes: number;
   totalBytes: number;
 }
 

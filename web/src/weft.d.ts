@@ -1,5 +1,5 @@
-/** Emscripten's loader, which the build puts beside the compiled sources. */
-export default function createModule(options: {
-  host: object;
-  instantiateWasm(imports: WebAssembly.Imports, done: (instance: WebAssembly.Instance) => void): object;
-}): Promise<unknown>;
+import type { Loader } from "./core.js";
+
+/** The build puts it beside the compiled sources. */
+declare const createModule: Loader;
+export default createModule;

@@ -1,15 +1,9 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { chromium } from "playwright-core";
+import { launch, skip } from "./chromium.js";
 import { assertClose, expected, ROOT } from "./fixtures.js";
 import { sendFile, serve } from "./server.js";
-
-const onPath = (name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name));
-const executablePath =
-  process.env.WEFT_CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].flatMap(onPath).find(existsSync);
-const skip = !executablePath && "there is no Chromium on PATH, and WEFT_CHROMIUM is not set";
 
 let server, browser, page;
 before(async () => {
@@ -18,7 +12,7 @@ before(async () => {
     if (request.url === "/") response.writeHead(200, { "Content-Type": "text/html" }).end();
     else sendFile(response, join(ROOT, request.url), request.headers.range);
   });
-  browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu", "--js-flags=--expose-gc"] });
+  browser = await launch();
   page = await browser.newPage();
   await page.goto(server.url);
   await page.evaluate(async () => {
@@ -46,7 +40,7 @@ for (const kernels of ["portable", "fast"]) {
 test("4-bit SmolLM2 answers a question", { skip, timeout: 300_000 }, async () => {
   const answer = await page.evaluate(async () => {
     const collecting = setInterval(globalThis.gc, 50); // must not lose a read in flight
-    const model = await load(await blob("smollm2.gguf"), { device: "gpu" });
+    const model = await load(await blob("smollm2.gguf"), { device: "gpu", worker: false });
     clearInterval(collecting);
     const messages = [
       { role: "system", content: "Be brief." },

@@ -7,6 +7,8 @@ export const ROOT = join(import.meta.dirname, "../..");
 export const WEFT = process.env.WEFT_BINARY ?? join(ROOT, "build/native/weft");
 export const FIXTURES = join(ROOT, "build/web-fixtures");
 
+process.env.WEFT_CACHE = join(FIXTURES, "cache");
+
 export const fixture = (name) => join(FIXTURES, name);
 
 /** What `transformers` computes from a fixture: `tokens` and their `logits`, a `prompt` and its `greedy` sequel. */

@@ -59,8 +59,15 @@ test("with no adapter it runs on the CPU and says so, unless the GPU was demande
   await refuses(loadOn(NO_ADAPTER), "device", /adapter/);
 });
 
+test("hidden features are not asked for", async () => {
+  const gpu = watchedGpu();
+  await (await loadOn(gpu, { hiddenFeatures: ["timestamp-query"] })).dispose();
+  assert.equal(gpu.devices[0].features.has("timestamp-query"), false);
+});
+
 test("bad options are refused", async () => {
   await refuses(load(fixture("llama"), { device: "tpu" }), "invalid_input", /tpu/);
   await refuses(load(fixture("llama"), { context: -1 }), "invalid_input", /context/);
+  await refuses(load(fixture("llama"), { cache: "no" }), "invalid_input", /cache/);
   await refuses(load(fixture("llama"), { context: 1000, device: "cpu" }), "invalid_input", /256/);
 });

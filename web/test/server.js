@@ -3,7 +3,7 @@ import { createReadStream, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { extname } from "node:path";
 
-const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm" };
+const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html", ".css": "text/css" };
 
 /** Serves `handle(request, response)` on loopback, and lists the requests. */
 export async function serve(handle) {
@@ -18,13 +18,14 @@ export async function serve(handle) {
 }
 
 export function sendFile(response, path, range) {
-  const size = statSync(path, { throwIfNoEntry: false })?.size;
+  const { size, mtimeMs } = statSync(path, { throwIfNoEntry: false }) ?? {};
   if (size === undefined) return response.writeHead(404).end();
   const [, first = 0, last = size] = range?.match(/^bytes=(\d+)-(\d+)$/) ?? [];
   const [start, end] = [Number(first), Math.min(Number(last), size - 1)];
   response.writeHead(range ? 206 : 200, {
     "Content-Type": TYPES[extname(path)] ?? "application/octet-stream",
     "Content-Length": end - start + 1,
+    ETag: `"${mtimeMs}"`,
     ...(range && { "Content-Range": `bytes ${start}-${end}/${size}` }),
   });
   createReadStream(path, { start, end }).pipe(response);

@@ -5,7 +5,7 @@ import { basename } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { load } from "weft-llm";
-import { httpSource } from "../dist/http.js";
+import { httpFile } from "../dist/http.js";
 import { CHUNK_BYTES, ChunkedSource } from "../dist/source.js";
 import { assertClose, expected, fixture, refuses } from "./fixtures.js";
 import { sendFile, serve } from "./server.js";
@@ -76,7 +76,7 @@ test("a download survives cut connections and server errors", async (t) => {
     if (tried.size % 2) response.writeHead(503).end();
     else response.writeHead(206, { "Content-Length": CHUNK_BYTES }).write("cut", () => response.destroy());
   });
-  const source = await httpSource(new URL(`${url}/smollm2.gguf`), { signal: t.signal, headers: {} });
+  const { source } = await httpFile(new URL(`${url}/smollm2.gguf`), { signal: t.signal, headers: {} });
   const [start, length] = [CHUNK_BYTES - 5, 2 * CHUNK_BYTES];
   const wanted = readFileSync(fixture("smollm2.gguf")).subarray(start, start + length);
   assert.ok(Buffer.concat(await source.read(start, length)).equals(wanted));
