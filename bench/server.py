@@ -47,7 +47,6 @@ CASES: dict[str, Json] = {
     "prose_fields": follows(record(title=TEXT, summary=TEXT, history=TEXT)),
     "tool_call": {"tools": [{"type": "function", "function": {"name": "add_city", "parameters": CITY}}]}
     | {"tool_choice": "required"},
-    # The model resists almost every token of this one.
     "unrelated_regex": {"response_format": {"type": "regex", "regex": PATTERN}},
 }
 

@@ -116,6 +116,22 @@ TEST_F(Loop, KeepsEveryKindOfDeviceBusyAndWastesLittleAfterAStop) {
   }
 }
 
+TEST(DraftPacer, KeepsTheDeviceBusyWithFewStepsToLose) {
+  const auto settled = [](double step_seconds, double latency_seconds) {
+    DraftPacer pacer;
+    pacer.probe();
+    for (int read = 0; read < 300; ++read) {
+      const uint32_t steps = pacer.steps_in_flight(0);
+      pacer.observe(steps, std::max(steps * step_seconds, step_seconds + latency_seconds));
+    }
+    return pacer.steps_in_flight(0);
+  };
+  EXPECT_EQ(settled(0.02, 0.003), 1);  // a laptop
+  EXPECT_EQ(settled(7e-4, 1e-4), 3);   // a fast GPU
+  EXPECT_EQ(settled(7e-4, 0.002), 5);  // the same in Chromium
+  EXPECT_EQ(settled(0.02, 0.1), 7);    // a laptop in Firefox
+}
+
 TEST_F(Loop, AFollowUpComputesOnlyWhatIsNew) {
   const std::vector<Token> first = device.continuation(prompt, 30);
   run({.prompt = prompt, .stop_tokens = {first.back()}});
