@@ -10,7 +10,7 @@ include(cmake/targets.cmake)
 # In dependency order: a folder includes only from those before it.
 set(folders src/base src/formats src/files src/text src/graph src/cpu src/webgpu src/models src/engine src/chat)
 if(EMSCRIPTEN)
-  list(APPEND folders apps/wasm)
+  list(APPEND folders src/validate apps/wasm)
 else()
   enable_testing()
   include(cmake/httplib.cmake)

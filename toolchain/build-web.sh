@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the npm package's wasm and TypeScript into web/dist. Arguments go to `cmake --build`.
+# Builds the npm package's wasm and TypeScript into web/dist, and the lab page into web/lab/dist.
+# Arguments go to `cmake --build`.
 set -euo pipefail
 # shellcheck source=toolchain/env.sh
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
@@ -14,3 +15,4 @@ web/node_modules/.bin/tsc --project web
 cp build/wasm/weft.{js,wasm} web/dist
 # One file starts sooner than a chain of imports.
 web/node_modules/.bin/rolldown web/dist/worker.js --file web/dist/worker.js --log-level warn >/dev/null
+web/node_modules/.bin/vite build web/lab --logLevel warn

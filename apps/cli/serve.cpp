@@ -1,9 +1,11 @@
 #include <csignal>
+#include <filesystem>
 
 #include "engine_flags.h"
 #include "server/server.h"
 #include "signal_trap.h"
 #include "terminal.h"
+#include "validate/candidate.h"
 
 namespace weft::cli {
 namespace {
@@ -29,14 +31,30 @@ void declare(CLI::App& command, Arguments& arguments) {
   command.add_option("--queue", server.queue, "Replies that may wait; further requests get status 429")
       ->capture_default_str()
       ->check(CLI::Range(0, 512).description(""));
+  command.add_option("--lab", server.lab, "The folder of the built lab page, if it is not beside the program")
+      ->check(CLI::ExistingDirectory.description(""));
   declare_engine(command, arguments.load);
 }
 
+// Where an installed program, or one in the repository's build folder, has it.
+std::string find_lab() {
+  const std::filesystem::path folder = std::filesystem::weakly_canonical(validate::program_path()).parent_path();
+  for (const char* lab : {"../share/weft/lab", "../../web/lab/dist"}) {
+    if (std::error_code error; exists(folder / lab / "index.html", error)) return (folder / lab).lexically_normal();
+  }
+  return {};
+}
+
 void run(const Arguments& arguments) {
-  server::Server server(arguments.server);
+  server::Options options = arguments.server;
+  if (options.lab.empty()) options.lab = find_lab();
+  server::Server server(options);
   const Engine engine = load(find_model(arguments.model), arguments.load);
   const SignalTrap interrupt(SIGINT), terminate(SIGTERM);
   print("Serving " + engine.info().model + " on " + engine.info().device + ". Ctrl-C stops it.\n", stderr);
+  print(options.lab.empty() ? "There is no lab page; toolchain/build-web.sh builds it.\n"
+                            : "The lab page is at " + server.url() + "/\n",
+        stderr);
   print(server.url() + "/v1\n");
   server.run(engine, SignalTrap::caught);
 }

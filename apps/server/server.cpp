@@ -108,6 +108,7 @@ class Server::Routes {
     http_.new_task_queue = [this] {
       return new httplib::ThreadPool(options_.parallel + options_.queue + kSpareThreads);
     };
+    if (!options_.lab.empty()) http_.set_mount_point("/", options_.lab, {{"Cache-Control", "no-cache"}});
     port_ = options_.port == 0                                 ? http_.bind_to_any_port(options_.host)
             : http_.bind_to_port(options_.host, options_.port) ? options_.port
                                                                : -1;
@@ -179,6 +180,12 @@ class Server::Routes {
     }
   }
 
+  // Its files need no key, since it is the page that asks for one.
+  bool is_for_lab(const HttpRequest& request) const {
+    return !options_.lab.empty() && request.method == "GET" && !request.path.starts_with("/v1/") &&
+           request.path != "/health";
+  }
+
   Handling screen(const HttpRequest& request, Response& response) const {
     const std::string origin = request.get_header_value("Origin");
     std::optional<Refusal> refusal = guard_.check_source(request.get_header_value("Host"), origin);
@@ -193,7 +200,7 @@ class Server::Routes {
       response.status = 204;
       return Handling::Handled;
     }
-    if (!refusal) refusal = guard_.check_key(request.get_header_value("Authorization"));
+    if (!refusal && !is_for_lab(request)) refusal = guard_.check_key(request.get_header_value("Authorization"));
     if (refusal) refuse(response, *refusal);
     return refusal ? Handling::Handled : Handling::Unhandled;
   }

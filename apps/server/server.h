@@ -17,6 +17,7 @@ struct Options {
   std::vector<std::string> origins;  // of the pages that may use the server
   uint32_t parallel = 8;             // replies that decode together
   uint32_t queue = 64;               // and those that may wait
+  std::string lab;                   // the folder of the built lab page; empty for none
 };
 
 // OpenAI's API over HTTP.

@@ -1,5 +1,5 @@
-add_executable(weft_wasm exports.cpp javascript.cpp js_device.cpp js_folder.cpp)
-target_link_libraries(weft_wasm PRIVATE weft_chat weft_engine embind)
+add_executable(weft_wasm exports.cpp fidelity.cpp javascript.cpp js_device.cpp js_folder.cpp)
+target_link_libraries(weft_wasm PRIVATE weft_chat weft_validate embind)
 target_link_options(
   weft_wasm PRIVATE
   --no-entry

@@ -7,6 +7,7 @@
 #include "chat/completion.h"
 #include "engine/bench.h"
 #include "engine/load.h"
+#include "fidelity.h"
 #include "files/digest.h"
 #include "files/hub_model.h"
 #include "js_folder.h"
@@ -138,6 +139,8 @@ EMSCRIPTEN_BINDINGS(weft) {
       .function("detokenize", kPromising<detokenize>)
       .function("logits", kPromising<logits>)
       .function("profile", kPromising<profile>)
+      .function("fidelityRequests", kPromising<fidelity_requests>)
+      .function("fidelityReport", kPromising<fidelity_report>)
       .function("complete", kPromising<complete>)
       .function("next", kPromising<next>)
       .function("close", kPromising<close_engine>);

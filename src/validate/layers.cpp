@@ -92,10 +92,6 @@ std::string layer_of(const std::string& weight) {
 
 }  // namespace
 
-const TensorError& LayerError::worst_tensor() const {
-  return *std::ranges::max_element(tensors, {}, &TensorError::error);
-}
-
 std::vector<LayerError> compare_layers(const Model& source, const Model& model, std::span<const Token> tokens,
                                        uint32_t threads) {
   const Graph& graph = model.graph;

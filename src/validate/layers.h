@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ struct LayerError {
   double error;      // of its output, with all the earlier errors
   std::vector<TensorError> tensors;
 
-  const TensorError& worst_tensor() const;
+  const TensorError& worst_tensor() const { return *std::ranges::max_element(tensors, {}, &TensorError::error); }
 };
 
 // Empty if the two are not built alike. Throws `numeric`, naming the tensor, if one gives values that are not finite.

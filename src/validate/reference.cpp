@@ -5,7 +5,6 @@
 
 #include "base/mapped_file.h"
 #include "cpu/cpu_backend.h"
-#include "cpu/exact_product.h"
 #include "files/digest.h"
 #include "files/gguf_writer.h"
 #include "files/local_folder.h"
@@ -99,15 +98,6 @@ std::string values_hash(const Baseline& baseline) {
 }
 
 }  // namespace
-
-std::vector<float> Reference::logits(size_t passage, cpu::Workspace& workspace) const {
-  std::vector<float> inputs = read_floats(states(passage)).get();
-  const cpu::Matrix matrix{&format_of(head.type), head.bytes->mapped().data(), head.shape[0], head.shape[1]};
-  const size_t rows = inputs.size() / matrix.inputs;
-  std::vector<float> result(rows * matrix.outputs);
-  cpu::multiply_exact(matrix, {inputs.data(), rows, matrix.inputs}, result.data(), workspace);
-  return result;
-}
 
 Reference compute_reference(const Model& model, std::string_view content_hash, const Workload& workload,
                             const ReferenceOptions& options) {

@@ -16,7 +16,7 @@ using Progress = std::function<void(uint64_t done_tokens, uint64_t total_tokens)
 // A model's exact f32 logits for a workload. It keeps only what enters the output matrix, which is 50 to 100 times
 // smaller and gives the logits back to the bit. So the model's layers are needed only once, and can then be let go.
 struct Reference {
-  StoredTensor head;                                   // the output matrix, mapped
+  StoredTensor head;                                   // the output matrix, mapped; no bytes if states are logits
   std::function<StoredTensor(size_t passage)> states;  // f32 [the passage's rows, the head's inputs]
 
   size_t vocabulary() const { return head.shape[0]; }

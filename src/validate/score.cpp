@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/exact_product.h"
 #include "files/digest.h"
 
 namespace weft::validate {
@@ -183,6 +184,17 @@ class Scorer {
 };
 
 }  // namespace
+
+std::vector<float> Reference::logits(size_t passage, cpu::Workspace& workspace) const {
+  std::vector<float> inputs = read_floats(states(passage)).get();
+  if (!head.bytes) return inputs;
+  const cpu::Matrix matrix{&format_of(head.type), head.bytes->mapped().data(), vocabulary(),
+                           static_cast<size_t>(head.shape[1])};
+  const size_t rows = inputs.size() / matrix.inputs;
+  std::vector<float> result(rows * matrix.outputs);
+  cpu::multiply_exact(matrix, {inputs.data(), rows, matrix.inputs}, result.data(), workspace);
+  return result;
+}
 
 Answer answers_of(Engine engine) {
   return [engine = std::move(engine)](const Request& request) {

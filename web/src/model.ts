@@ -1,5 +1,6 @@
 import { toCount, toJson, toText, toTokens } from "./arguments.js";
 import { throwIfAborted } from "./errors.js";
+import type { LogitsRequest, Runs, Study } from "./fidelity.js";
 import { Replies } from "./replies.js";
 import type { Runner } from "./runner.js";
 import type * as api from "./types.js";
@@ -48,6 +49,16 @@ export class Model {
   /** @internal What `weft bench --profile --json` reports. */
   async profile(promptTokens: number, generatedTokens: number): Promise<object> {
     return this.#runner.call("profile", promptTokens, generatedTokens);
+  }
+
+  /** @internal What `weft validate` would ask of this model. */
+  async fidelityRequests(study: Study): Promise<LogitsRequest[]> {
+    return this.#runner.call("fidelityRequests", study);
+  }
+
+  /** @internal The report of `weft validate` on the answers. */
+  async fidelityReport(study: Study, runs: Runs): Promise<{ json: string; html: string }> {
+    return this.#runner.call("fidelityReport", study, runs);
   }
 
   /** Aborts every request and frees the model's memory. */

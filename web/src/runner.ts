@@ -1,3 +1,4 @@
+import type { LogitsRequest, Runs, Study } from "./fidelity.js";
 import type { ModelInfo } from "./types.js";
 
 /** The engine's calls that give one result. What they take and give can be sent to and from a worker. */
@@ -6,6 +7,8 @@ export interface Calls {
   detokenize(tokens: Uint32Array): Promise<string>;
   logits(tokens: Uint32Array, step: number, from: number): Promise<Float32Array>;
   profile(promptTokens: number, generatedTokens: number): Promise<object>;
+  fidelityRequests(study: Study): Promise<LogitsRequest[]>;
+  fidelityReport(study: Study, runs: Runs): Promise<{ json: string; html: string }>;
 }
 
 /** A request in progress. */

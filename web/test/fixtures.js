@@ -59,3 +59,6 @@ export function watchedGpu(hidden = []) {
   };
   return gpu;
 }
+
+/** The options of a test that takes minutes, or a program that the others do not need. */
+export const thorough = { skip: !process.env.WEFT_THOROUGH && "set WEFT_THOROUGH=1 to run it" };
