@@ -99,7 +99,7 @@ describe("the lab page", { skip }, () => {
       await send(page, message);
       await page.locator(".assistant[aria-busy=true] div p").first().waitFor();
       await page.keyboard.press("Escape");
-      await page.locator(".assistant[aria-busy=true]").waitFor({ state: "detached" });
+      await lastReply(page).getByText("Stopped.").waitFor();
     };
     await sendAndStop("One");
     await (await browser.newBrowserCDPSession()).send("Browser.crashGpuProcess");
