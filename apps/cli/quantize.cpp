@@ -100,7 +100,9 @@ QuantizeOptions options_of(const Arguments& arguments) {
   if (calibration.tokens == 0) calibration.tokens = kEfforts.at(arguments.effort).tokens;
   if (calibration.fit.candidates == 0) calibration.fit.candidates = kEfforts.at(arguments.effort).candidates;
   const auto wanted = [&](const char* method) { return std::ranges::count(arguments.without, method) == 0; };
-  calibration.fit = {calibration.fit.candidates, wanted("input-feedback"), wanted("output-feedback"), wanted("drift")};
+  calibration.fit.input_feedback = wanted("input-feedback");
+  calibration.fit.output_feedback = wanted("output-feedback");
+  calibration.fit.drift = wanted("drift") && wanted("input-feedback");
   calibration.progress = progress_bar;
   return options;
 }

@@ -80,13 +80,14 @@ void add_costs(const Network& source, const Part& part, std::span<Choice> choice
     copy(read_rows(source.tensor(part.weight), part.first_row + row, 1), sample.row_range(i, 1));
   }
   std::vector<std::byte> stored(sample.values().size_bytes());
+  const StoredRows rows{stored.data(), sample.row(0).size_bytes()};
   for (size_t block = 0; block < part.inputs.size(); ++block) {
     const View columns = sample.column_range(block * part.inputs[0].rows, part.inputs[block].rows);
     std::map<size_t, Metric> metrics;  // by the size of a group
     for (Choice& choice : choices) {
       const size_t group = choice.format->grid->group_values;
       if (!metrics.contains(group)) metrics[group] = part.input_metric(part.inputs[block], group);
-      choice.kl += share * round_rows({*choice.format, metrics[group], kTrialCandidates}, columns, stored.data());
+      choice.kl += share * round_rows({*choice.format, metrics[group], kTrialCandidates}, columns, rows);
     }
   }
 }

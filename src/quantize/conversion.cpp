@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cpu/row_ops.h"
 #include "files/digest.h"
+#include "quantize/dense.h"
 
 namespace weft {
 namespace {
@@ -38,6 +39,18 @@ void convert(const StoredTensor& tensor, TensorType type, std::string_view name,
     if (!cpu::all_finite(values))
       fail(ErrorKind::invalid_input, "tensor {} holds values too large for {}", name, to.name);
     consume(encoded);
+  });
+}
+
+void check_convertible(const StoredTensor& tensor, TensorType type, std::string_view name) {
+  constexpr float kAlwaysFits = 3e4F;  // even a span of twice this is an f16
+  const Format& from = format_of(tensor.type);
+  std::vector<float> values;
+  for_each_chunk(*tensor.bytes, from.bytes(kChunkValues), [&](std::span<const std::byte> stored) {
+    values.resize(stored.size() / from.block_bytes * from.block_values);
+    from.decode(stored, values);
+    if (fitting::dot(values, values) < kAlwaysFits * kAlwaysFits) return;
+    convert({tensor.type, {values.size()}, memory_source(stored)}, type, name, [](std::span<const std::byte>) {});
   });
 }
 

@@ -14,6 +14,9 @@ using ChunkConsumer = std::function<void(std::span<const std::byte>)>;
 // is not finite, before or after.
 void convert(const StoredTensor& tensor, TensorType type, std::string_view name, const ChunkConsumer& consume);
 
+// Refuses what `convert` would, in a fraction of the time.
+void check_convertible(const StoredTensor& tensor, TensorType type, std::string_view name);
+
 // Its SHA-256.
 std::string hash_of(const ByteSource& bytes);
 

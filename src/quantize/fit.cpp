@@ -52,7 +52,7 @@ class Fitter {
       const size_t row_bytes = format.bytes(tensor.shape[1]);
       std::vector<std::byte> stored(tensor.shape[0] * row_bytes);
       for (const Part& part : parts) {
-        std::byte* rows = &stored[part.first_row * row_bytes];
+        const StoredRows rows{&stored[part.first_row * row_bytes], row_bytes};
         part.is_table ? fit_table(part, format, rows) : fit_product(part, format, rows);
       }
       return stored;
@@ -76,19 +76,25 @@ class Fitter {
     return part.input_metric(gram, format.grid->group_values, !job_.options.input_feedback, &pool_);
   }
 
-  void fit_table(const Part& part, const Format& format, std::byte* stored) const {
+  void fit_table(const Part& part, const Format& format, StoredRows stored) const {
     constexpr size_t kSlabRows = 256 * kTileRows;
-    const Metric inputs = input_metric(part, part.inputs[0], format);
+    std::vector<Metric> metrics;
+    for (const View& gram : part.inputs) metrics.push_back(input_metric(part, gram, format));
     for (size_t first = 0; first < part.rows; first += kSlabRows) {
       const Dense slab = read_rows(job_.source.tensor(part.weight), first, kSlabRows);
       for_each(pool_, divide_up(slab.rows, kTileRows), [&](size_t tile) {
-        round_rows({format, inputs, job_.options.candidates}, slab.row_range(tile * kTileRows, kTileRows),
-                   stored + (first + tile * kTileRows) * format.bytes(part.columns));
+        const StoredRows rows = stored.from(first + tile * kTileRows);
+        for (size_t block = 0; block < metrics.size(); ++block) {
+          const size_t column = block * metrics[0].size();
+          round_rows({format, metrics[block], job_.options.candidates},
+                     slab.row_range(tile * kTileRows, kTileRows).column_range(column, metrics[block].size()),
+                     {rows.data + format.bytes(column), rows.row_bytes});
+        }
       });
     }
   }
 
-  void fit_product(const Part& part, const Format& format, std::byte* stored) const {
+  void fit_product(const Part& part, const Format& format, StoredRows stored) const {
     const Dense weights = read_rows(job_.source.tensor(part.weight), part.first_row, part.rows);
     Regression regression(weights, pool_);
     for (size_t pass = 0; pass < part.uses.size(); ++pass) {
@@ -104,7 +110,7 @@ class Fitter {
     for_each(pool_, part.outputs.size(), [&](size_t block) {
       const size_t first = block * part.outputs[0].rows;
       const View targets = weights.row_range(first, part.outputs[block].rows);
-      std::byte* rows = stored + first * format.bytes(part.columns);
+      const StoredRows rows = stored.from(first);
       if (job_.options.output_feedback) return round_coupled_rows(rounding, part.output_metric(block), targets, rows);
       round_rows(rounding, targets, rows);
     });

@@ -14,7 +14,7 @@ struct FitOptions {
   uint32_t candidates = 0;      // scales tried for each group
   bool input_feedback = true;   // a row's weights make up for one another's errors
   bool output_feedback = true;  // and so do rows
-  bool drift = true;            // and a matrix for the errors of the matrices before it
+  bool drift = true;            // and a matrix for the errors of the matrices before it; needs `input_feedback`
 };
 
 struct FitJob {

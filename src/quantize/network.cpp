@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "base/arithmetic.h"
 #include "cpu/row_ops.h"
 
 namespace weft::fitting {
@@ -62,6 +62,15 @@ struct Forward {
   }
 };
 
+void decode_rows(const StoredTensor& tensor, size_t first, View rows) {
+  const Format& format = format_of(tensor.type);
+  const uint64_t row_bytes = format.bytes(rows.columns);
+  cpu::Buffer memory;
+  const std::span stored(memory.reserve<std::byte>(rows.rows * row_bytes), rows.rows * row_bytes);
+  tensor.bytes->read(first * row_bytes, stored).get();
+  format.decode(stored, {rows.data, rows.rows * rows.columns});
+}
+
 Inputs inputs_of(const Node& node, const Run& run) {
   Inputs inputs;
   for (const NodeId input : node.inputs) inputs.push_back(run[input]);
@@ -79,21 +88,24 @@ Batch::Batch(std::span<const std::vector<Token>> passages) {
 }
 
 Dense read_rows(const StoredTensor& tensor, size_t first, size_t count) {
-  const Format& format = format_of(tensor.type);
-  const uint64_t row_bytes = format.bytes(tensor.shape.back());
-  Dense rows = Dense::uninitialized(std::min(count, tensor.bytes->size() / row_bytes - first), tensor.shape.back());
-  cpu::Buffer memory;
-  const std::span stored(memory.reserve<std::byte>(rows.rows * row_bytes), rows.rows * row_bytes);
-  tensor.bytes->read(first * row_bytes, stored).get();
-  format.decode(stored, rows.values());
-  return rows;
+  const size_t rows = tensor.shape.size() == 1 ? 1 : tensor.shape[0];
+  Dense values = Dense::uninitialized(std::min(count, rows - first), tensor.shape.back());
+  decode_rows(tensor, first, values);
+  return values;
 }
 
 void Network::for_each_slab(const Node& product, const std::function<void(View, size_t)>& body) const {
-  constexpr size_t kSlabRows = 3072;
+  constexpr size_t kSlabRows = 3072, kShareRows = 64;
   const auto& linear = std::get<op::Linear>(product.op);
+  const StoredTensor& matrix = tensor(linear.matrix);
+  const Dense memory = Dense::uninitialized(std::min<size_t>(kSlabRows, product.width), matrix.shape[1]);
   for (size_t first = 0; first < product.width; first += kSlabRows) {
-    body(read_rows(tensor(linear.matrix), linear.first_row + first, std::min(kSlabRows, product.width - first)), first);
+    const View slab = memory.row_range(0, product.width - first);
+    for_each(pool, divide_up(slab.rows, kShareRows), [&](size_t share) {
+      decode_rows(matrix, linear.first_row + first + share * kShareRows,
+                  slab.row_range(share * kShareRows, kShareRows));
+    });
+    body(slab, first);
   }
 }
 

@@ -48,7 +48,7 @@ void check_weights(const Model& model, const fitting::Types& types, const fittin
   size_t done = 0;
   for (const auto& [name, tensor] : model.tensors) {
     progress(done++, model.tensors.size());
-    convert(tensor, types.contains(name) ? types.at(name) : TensorType::f32, name, [](std::span<const std::byte>) {});
+    check_convertible(tensor, types.contains(name) ? types.at(name) : TensorType::f32, name);
   }
 }
 

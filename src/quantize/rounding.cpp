@@ -68,7 +68,7 @@ class Lanes {
     return fitting::dot(residuals_.values(), residuals_.values());
   }
 
-  void write(std::byte* stored) const {
+  void write(StoredRows stored) const {
     const Format& format = rounding_.format;
     uint8_t code_of[256];
     for (uint32_t code = 0; code <= grid_.max_code(); ++code) code_of[grid_.level(code) + 128] = code;
@@ -84,7 +84,7 @@ class Lanes {
           block.codes[i * width_ + (rounding_.inputs.order[j] & (width_ - 1))] = code_of[level];
         }
       }
-      format.pack(block, stored + index * format.block_bytes);
+      format.pack(block, stored.from(row).data + b * format.block_bytes);
     }
   }
 
@@ -283,12 +283,12 @@ class Lanes {
   float feedback_[kWidestGroup][kWidestGroup];
 };
 
-double round_rows(const Rounding& rounding, View targets, std::byte* stored) {
+double round_rows(const Rounding& rounding, View targets, StoredRows stored) {
   double cost = 0;
   for (size_t row = 0; row < targets.rows; row += kLanes) {
     Lanes lanes(rounding, targets.row_range(row, kLanes));
     cost += lanes.round();
-    lanes.write(stored + row * rounding.format.bytes(targets.columns));
+    lanes.write(stored.from(row));
   }
   return cost;
 }
@@ -302,11 +302,11 @@ namespace weft::fitting {
 
 HWY_EXPORT(round_rows);
 
-double round_rows(const Rounding& rounding, View targets, std::byte* stored) {
+double round_rows(const Rounding& rounding, View targets, StoredRows stored) {
   return HWY_DYNAMIC_DISPATCH(round_rows)(rounding, targets, stored);
 }
 
-void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View targets, std::byte* stored) {
+void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View targets, StoredRows stored) {
   const size_t row_bytes = rounding.format.bytes(targets.columns);
   std::vector<std::byte> tile_bytes(kTileRows * row_bytes);
   const Dense errors = outputs.arrange(targets);  // a row holds its target until it is rounded
@@ -318,10 +318,10 @@ void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View ta
         multiply({outputs.factor.row_range(first, count).column_range(end), errors.row_range(end), -1});
     solve_upper(outputs.factor.square(first, count), values);
     add_scaled(values.values(), {tile.data, count * tile.columns}, 1);
-    round_rows(rounding, values, tile_bytes.data());
+    round_rows(rounding, values, {tile_bytes.data(), row_bytes});
     rounding.format.decode(tile_bytes, values.values());
     for (size_t row = 0; row < count; ++row) {
-      std::copy_n(&tile_bytes[row * row_bytes], row_bytes, stored + outputs.order[first + row] * row_bytes);
+      std::copy_n(&tile_bytes[row * row_bytes], row_bytes, stored.from(outputs.order[first + row]).data);
       scale(tile.row(row), -1);
       add_scaled(tile.row(row), values.row(row), 1);
     }

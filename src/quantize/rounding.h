@@ -16,10 +16,17 @@ struct Rounding {
   uint32_t candidates;   // how many scales each group tries; with 1, the scale follows from the group's extremes
 };
 
+struct StoredRows {
+  std::byte* data;
+  size_t row_bytes;  // from one to the next
+
+  StoredRows from(size_t row) const { return {data + row * row_bytes, row_bytes}; }
+};
+
 // Writes rows in the format, each as close to its target as can be found. Returns the sum of their costs.
-double round_rows(const Rounding& rounding, View targets, std::byte* stored);
+double round_rows(const Rounding& rounding, View targets, StoredRows stored);
 
 // The same, but rows also make up for the errors of those rounded before them.
-void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View targets, std::byte* stored);
+void round_coupled_rows(const Rounding& rounding, const Metric& outputs, View targets, StoredRows stored);
 
 }  // namespace weft::fitting

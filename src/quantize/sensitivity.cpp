@@ -11,7 +11,8 @@
 namespace weft::fitting {
 namespace {
 
-constexpr size_t kGramBlock = 768;  // a multiple of every format's block
+constexpr size_t kGramBlock = 768;     // a multiple of every format's block
+constexpr size_t kWidestTable = 8192;  // a wider one holds an embedding for every layer
 constexpr size_t kBatchTokens = 1024;
 constexpr uint64_t kActivationBytes = uint64_t{4} << 30U;
 // Gradients are noisier than inputs, and differ more from one text to another.
@@ -57,7 +58,7 @@ size_t lay_out(std::vector<Part>& parts, size_t tokens, float* memory) {
     return blocks;
   };
   for (Part& part : parts) {
-    part.inputs = take_blocks(part.columns, part.is_table ? part.columns : kGramBlock);
+    part.inputs = take_blocks(part.columns, part.is_table && part.columns <= kWidestTable ? part.columns : kGramBlock);
     part.outputs = take_blocks(part.is_table ? 0 : part.rows, kGramBlock);
     part.token_weights = take(part.uses.size(), tokens);
   }

@@ -20,7 +20,7 @@ struct Part {
   size_t rows;
   size_t columns;
   std::vector<NodeId> uses;
-  // An embedding or the head. Its rows are independent, and `inputs` is one block that covers both roles.
+  // An embedding or the head. Its rows are independent, and `inputs`, usually one block, covers both roles.
   bool is_table = false;
 
   // Blocks along the diagonal, of which the upper triangles are set. A whole Gram matrix for every layer would not fit.

@@ -85,8 +85,8 @@ TEST(Rounding, StoresWhatItCostedAndBeatsNearestInEveryType) {
     format.encode(targets.values(), stored);
     const double nearest = squared_length(whitened_errors({format, inputs}, targets, stored));
     on_every_target([&] {
-      const double unsearched = round_rows({format, inputs, 1}, targets, stored.data());
-      const double cost = round_rows({format, inputs, 64}, targets, stored.data());
+      const double unsearched = round_rows({format, inputs, 1}, targets, {stored.data(), stored.size() / targets.rows});
+      const double cost = round_rows({format, inputs, 64}, targets, {stored.data(), stored.size() / targets.rows});
       EXPECT_NEAR(squared_length(whitened_errors({format, inputs}, targets, stored)), cost, 0.01 * cost);
       EXPECT_LT(cost, 0.9 * unsearched);
       EXPECT_LT(cost, 0.3 * nearest);
@@ -104,9 +104,9 @@ TEST(Rounding, CoupledRowsMakeUpForOneAnother) {
     return squared_length(
         multiply({outputs.factor, outputs.arrange(whitened_errors(rounding, targets, stored).transposed())}));
   };
-  round_rows(rounding, targets, stored.data());
+  round_rows(rounding, targets, {stored.data(), stored.size() / targets.rows});
   const double apart = cost();
-  round_coupled_rows(rounding, outputs, targets, stored.data());
+  round_coupled_rows(rounding, outputs, targets, {stored.data(), stored.size() / targets.rows});
   EXPECT_LT(cost(), 0.5 * apart);
 }
 

@@ -1,0 +1,2 @@
+add_executable(plot_sizes EXCLUDE_FROM_ALL plot_sizes.cpp)
+target_link_libraries(plot_sizes PRIVATE weft_base)
