@@ -60,6 +60,7 @@ class PageHandler(BaseHTTPRequestHandler):
         headers = {
             "Content-Type": mimetypes.guess_type(path)[0] or "application/octet-stream",
             "Cache-Control": "no-store",
+            "ETag": '"1"',
         }
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
             start, end = int(wanted[1]), min(size, int(wanted[2]) + 1)

@@ -33,7 +33,7 @@ options:
   prompt=512+33   prompt lengths              generate=128   tokens after the first
   runs=N          timed runs                  hide=f16+matrices+subgroups   adapter features
   kernels=TIER    tuning=name=value,...       sampling=1     temperature, cut-offs and penalties
-  profile=1       each kernel's share         source=url     load by HTTP ranges, not from a Blob
+  profile=1       each kernel's share         source=url|cache   not from a Blob
   check=160       tokens whose logits are compared with the CPU's; 0 for none
   cache=q8        the cache's format          type=q4_k_m    or any one type of weights
 """

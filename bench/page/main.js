@@ -20,7 +20,7 @@ function hideFeatures(hidden) {
 
 async function download(name) {
   const url = `/model/${name}`;
-  return job.source === "url" ? url : new File([await (await fetch(url)).blob()], name);
+  return job.source === "blob" ? new File([await (await fetch(url)).blob()], name) : url;
 }
 
 /** No two prompts in a row start alike, so no engine can reuse a prefix. */
@@ -64,6 +64,13 @@ async function time(engine, promptLength) {
 async function measure() {
   hideFeatures(job.hide);
   const files = await Promise.all(job.files.map(download));
+  if (job.source === "cache" && !sessionStorage.filled) {
+    // An earlier visit, which leaves the GPU untouched.
+    await (await import(`./${job.engine}.js`)).fillCache(files);
+    sessionStorage.filled = true;
+    location.reload();
+    await new Promise(() => {});
+  }
   const start = performance.now();
   const engine = await (await import(`./${job.engine}.js`)).open(files, job);
   const loadSeconds = (performance.now() - start) / 1000;

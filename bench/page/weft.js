@@ -1,8 +1,12 @@
 import { load } from "/engine/browser.js";
 
+export async function fillCache([url]) {
+  await (await load(url, { device: "cpu" })).dispose();
+}
+
 export async function open([file], job) {
   const settings = { kernels: job.kernels, kvCache: job.cache, tuning: job.tuning, hiddenFeatures: job.hide };
-  const model = await load(file, { device: "gpu", cache: false, ...settings });
+  const model = await load(file, { device: "gpu", cache: job.source === "cache", ...settings });
   return {
     async generate(prompt, count) {
       const request = { prompt, max_tokens: count, ignore_eos: true, cache_prompt: false, ...job.sampling };
