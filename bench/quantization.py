@@ -18,6 +18,7 @@ from model_files import output_of
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER_TYPES = ["IQ4_XS", "IQ4_NL", "Q4_K_S", "Q4_K_M"]
+MEAN_KL = re.compile(r"Mean +KLD: +([\d.]+) ± +([\d.]+)")
 CASES = [
     "weft:--type q4_0 --method nearest",
     "llama:pure:Q4_0",
@@ -105,13 +106,15 @@ class Comparison:
                 self.folder / f"{name}.logits",
                 lambda logits: self.llama("llama-perplexity", self.source(), text, *flags, logits),
             )
-            path.write_text(self.llama("llama-perplexity", self.file(case), text, *flags, base, "--kl-divergence"))
+            for _ in range(5):  # on a busy machine it may exit before its log is written out
+                log = self.llama("llama-perplexity", self.file(case), text, *flags, base, "--kl-divergence")
+                if MEAN_KL.search(log):
+                    path.write_text(log)
+                    return
+            raise RuntimeError(f"llama-perplexity printed no KL for {case}")
 
-        log = made(self.path_of(case).with_suffix(f".{name}.txt"), score)
-        found = re.search(r"Mean +KLD: +([\d.]+) ± +([\d.]+)", log.read_text())
-        if not found:
-            raise RuntimeError(f"{log} holds no KL")
-        return float(found[1]), float(found[2])
+        mean, error = MEAN_KL.findall(made(self.path_of(case).with_suffix(f".{name}.txt"), score).read_text())[0]
+        return float(mean), float(error)
 
 
 def series_of(case: str) -> str:

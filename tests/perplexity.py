@@ -11,9 +11,12 @@ from oracles import ENGLISH
 
 def llama_cpp_perplexity(path, text_file, context):
     command = ["llama-perplexity", "-m", path, "-f", text_file, "-c", str(context), "--chunks", "2", "--no-warmup"]
-    result = subprocess.run([*command, "-ngl", "0", "-t", "1"], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    return float(re.search(r"Final estimate: PPL = ([\d.]+)", result.stdout + result.stderr)[1])
+    for _ in range(20):  # on a busy machine it often exits before its log is written out
+        result = subprocess.run([*command, "-ngl", "0", "-t", "1"], capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stderr
+        if found := re.search(r"Final estimate: PPL = ([\d.]+)", result.stdout + result.stderr):
+            return float(found[1])
+    pytest.fail(f"llama-perplexity printed no estimate: {result.stderr}")
 
 
 def weft_perplexity(weft, path, text, context, bos):
