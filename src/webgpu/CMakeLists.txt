@@ -7,7 +7,7 @@ add_custom_command(
   DEPENDS ${kernels} embed_kernels.cmake)
 
 weft_library(webgpu
-  SOURCES ${embedded} attention_launches.cpp attention_tuning.cpp
+  SOURCES ${embedded} attention_kernels.cpp attention_launches.cpp attention_tuning.cpp
           cache.cpp gpu_backend.cpp launch.cpp open_gpu.cpp planner.cpp
           product_launches.cpp repack.cpp sampler.cpp shader.cpp stages.cpp tuning.cpp weights.cpp
   USES weft_cpu weft_files weft_graph)

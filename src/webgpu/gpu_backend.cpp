@@ -5,7 +5,6 @@
 #include <cmath>
 #include <format>
 
-#include "webgpu/attention_tuning.h"
 #include "webgpu/sampler.h"
 
 namespace weft::gpu {

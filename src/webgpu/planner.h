@@ -90,6 +90,8 @@ struct AttentionOperands {
   uint32_t splits;
 };
 
+// Into how many parts the keys are cut, for steps that attend row by row.
+uint32_t attention_splits(const Tuning& tuning, const op::Attention& attention, uint32_t rows, uint32_t keys);
 void plan_attention(Planner& planner, const op::Attention& attention, const AttentionOperands& operands);
 
 }  // namespace weft::gpu

@@ -80,7 +80,7 @@ TEST(GpuBackend, RunsEveryQuantizedType) {
 
 TEST(GpuBackend, AttendsPastAWindowAndAcrossSplits) {
   const TestModel model(llama({32, 6, 2, 80, 32, 150}), TensorType::f32);
-  const Gpu gpu = gpu_of(KernelTier::portable, "splits=4,group_heads=3,attention_teams=4,attention_depth=2");
+  const Gpu gpu = gpu_of(KernelTier::portable, "splits=4,attention_rows=3,attention_teams=4,attention_depth=2");
   expect_steps(model, gpu, {1, 120, 120, 1}, kCacheError);
 }
 

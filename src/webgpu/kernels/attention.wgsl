@@ -1,34 +1,33 @@
-// What the attention kernels share: where queries, keys and values are, which keys a row sees, and the softmax state.
-// Heads are padded to HEAD_OCTETS octets. Scores are in units of log 2.
-@import(batch)
-@import(numbers)
+// What the attention kernels share. They see streams of keys and values, each with rows that attend to it: one row for
+// every query and every head of its group. A source (attention_cache or attention_tensors) supplies:
+//
+//   Stream, open_stream(index), stream_rows()
+//   find_query(stream, row)            neither end of a row's visible keys may come before the previous row's
+//   load_query(query, octet)           zero past the end of the head
+//   Key, load_key(stream, key, octet), key_values(key), and for attention_matrices key_halves(key); the same for Value
+//   adjust(query, key, dots)           the scores of four keys from a multiple of four, in units of log 2
+//
+// and a sink (attention_output or attention_result) supplies store_output(stream, row, quad, values).
+@import(attention_state)
 
-var<storage> queries: array<mat2x4f>;
+// It sees the keys from `first` up to `end`. The other two are the source's own.
+struct Query { first: u32, end: u32, index: u32, mask: u32 }
 
-fn load_query(row: u32, head: u32, octet: u32) -> mat2x4f {
-  return queries[(row * HEADS + head) * HEAD_OCTETS + octet] * (SCALE * 1.4426950408889634);
+// Rows past the stream's last repeat it.
+fn query_at(stream: Stream, row: u32) -> Query {
+  return find_query(stream, min(row, stream_rows() - 1u));
 }
 
-// A position's keys for every head, then its values.
-fn key_index(cache_row: u32, head: u32, octet: u32) -> u32 {
-  return (cache_row * 2u * KV_HEADS + head / (HEADS / KV_HEADS)) * HEAD_OCTETS + octet;
+// The keys that consecutive rows see between them, from a multiple of four.
+fn key_range(stream: Stream, first_row: u32, rows: u32) -> vec2u {
+  return vec2u(query_at(stream, first_row).first & ~3u, query_at(stream, first_row + rows - 1u).end);
 }
 
-fn value_index(cache_row: u32, head: u32, octet: u32) -> u32 {
-  return key_index(cache_row, head, octet) + KV_HEADS * HEAD_OCTETS;
+fn visible(query: Query, key: u32) -> vec4<bool> {
+  let keys = key + vec4u(0u, 1u, 2u, 3u);
+  return (keys >= vec4u(query.first)) & (keys < vec4u(query.end));
 }
 
-fn first_visible(position: u32) -> u32 {
-  return select(position + 1u - min(position + 1u, WINDOW), 0u, WINDOW == 0u);
-}
-
-fn visible(keys: vec4u, positions: vec4u) -> vec4<bool> {
-  return (keys <= positions) & ((positions - keys < vec4u(WINDOW)) | vec4(WINDOW == 0u));
-}
-
-// Masked scores are LOWEST. A running maximum starts well above that, so their weight is zero even before any key is seen.
-const NO_PEAK = -1.0e37;
-
-fn weights_of(scores: vec4f, peaks: vec4f) -> vec4f {
-  return exp2(scores - peaks);
+fn scores_of(query: Query, key: u32, dots: vec4f) -> vec4f {
+  return select(vec4f(HIDDEN), adjust(query, key, dots), visible(query, key));
 }

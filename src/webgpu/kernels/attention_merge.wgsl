@@ -1,22 +1,24 @@
-// Merges the splits that attention_rows wrote for a head.
-@import(attention_output)
+// Merges the states that a row's splits left.
+@import(attention_state)
 
 var<storage> partials: array<vec4f>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) quad: u32) {
-  const STRIDE = THREADS + 1u;
-  let first = (group.y * HEADS + group.x) * SPLITS * STRIDE;
-  var peak = partials[first + THREADS].x;
-  @unroll(split, SPLITS) { peak = max(peak, partials[first + split * STRIDE + THREADS].x); }
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: vec3u,
+        @builtin(local_invocation_index) thread: u32) {
+  let quad = group.z * THREADS + thread;
+  if (quad >= VALUE_OCTETS * 2u) { return; }
+  let first = state_index(Place(group.x, groups.x, group.y, 0u));
+  var peak = NO_PEAK;
+  @unroll(split, SPLITS) { peak = max(peak, partials[first + split * STATE_QUADS].x); }
 
-  var sum = vec4f();
-  var weight_sum = 0.0;
+  var sums = vec4f();
+  var total = 0.0;
   @unroll(split, SPLITS) {
-    let state = partials[first + split * STRIDE + THREADS];
+    let state = partials[first + split * STATE_QUADS];
     let fade = exp2(state.x - peak);
-    sum += partials[first + split * STRIDE + quad] * fade;
-    weight_sum += state.y * fade;
+    sums += partials[first + split * STATE_QUADS + 1u + quad] * fade;
+    total += state.y * fade;
   }
-  store_output(group.y, group.x, quad, sum / weight_sum);
+  store_output(group.x, group.y, quad, normalized(sums, total));
 }

@@ -8,3 +8,7 @@ fn load_cached(index: u32) -> Cached {
 fn cached_values(cached: Cached) -> mat2x4f {
   return unpack_halves(cached);
 }
+
+fn cached_halves(cached: Cached) -> vec4u {
+  return cached;
+}

@@ -15,3 +15,8 @@ fn cached_values(cached: Cached) -> mat2x4f {
   return mat2x4f(byte_fields(codes.x, 255u, 0u, 128.0), byte_fields(codes.y, 255u, 0u, 128.0)) *
          (bitcast<f32>(cached.z) / 127.0);
 }
+
+fn cached_halves(cached: Cached) -> vec4u {
+  let values = cached_values(cached);
+  return vec4u(pack_halves(values[0]), pack_halves(values[1]));
+}
