@@ -8,7 +8,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/targets.cmake)
 
 # In dependency order: a folder includes only from those before it.
-set(folders src/base src/formats src/files src/text src/graph src/cpu src/webgpu src/models src/engine src/chat)
+set(folders src/base src/formats src/files src/text src/graph src/cpu src/webgpu src/attention src/models
+            src/engine src/chat)
 if(EMSCRIPTEN)
   list(APPEND folders src/validate apps/wasm)
 else()

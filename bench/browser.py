@@ -90,18 +90,21 @@ class Browser:
     folders: dict[str, Path]  # by the first part of their URLs
 
     def run(self, job: Job, inputs: list[Path], timeout_s: float) -> Iterator[tuple[str, Any]]:
+        settings = asdict(job) | {"files": [path.name for path in inputs], "checkTokens": job.check_tokens}
+        return self.visit("index.html", settings, inputs, timeout_s)
+
+    def visit(self, page: str, settings: Any, inputs: list[Path], timeout_s: float) -> Iterator[tuple[str, Any]]:
         """The page's findings as they come, so that a later hang loses none."""
         files = {f"/model/{path.name}": path for path in inputs}
         for prefix, folder in self.folders.items():
             files |= {f"/{prefix}/{path.relative_to(folder).as_posix()}": path for path in folder.rglob("*.*")}
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, PageServer(files) as server:
             files["/job.json"] = Path(scratch, "job.json")
-            settings = asdict(job) | {"files": [path.name for path in inputs], "checkTokens": job.check_tokens}
             files["/job.json"].write_text(json.dumps(settings))
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             deadline = time.monotonic() + timeout_s
             try:
-                with self._open(f"http://127.0.0.1:{server.server_port}/page/index.html", Path(scratch)):
+                with self._open(f"http://127.0.0.1:{server.server_port}/page/{page}", Path(scratch)):
                     while (message := server.messages.get(timeout=max(0, deadline - time.monotonic())))[0] != "done":
                         yield message
             except Empty:

@@ -8,4 +8,4 @@ set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_
 target_compile_definitions(weft PRIVATE CLI11_COMPILE WEFT_VERSION="${PROJECT_VERSION}")
 target_compile_options(weft PRIVATE -O1)
 target_link_libraries(weft PRIVATE weft_chat weft_precision weft_quantize weft_validate CLI11::CLI11)
-target_link_libraries(weft PRIVATE weft_server ${EDIT_LIBRARY})
+target_link_libraries(weft PRIVATE weft_attention weft_server ${EDIT_LIBRARY})

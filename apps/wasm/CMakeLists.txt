@@ -1,7 +1,7 @@
-add_executable(weft_wasm exports.cpp fidelity.cpp javascript.cpp js_device.cpp js_folder.cpp)
-target_link_libraries(weft_wasm PRIVATE weft_chat weft_validate embind)
+add_library(weft_javascript OBJECT javascript.cpp js_device.cpp)
+target_link_libraries(weft_javascript PUBLIC weft_options embind)
 target_link_options(
-  weft_wasm PRIVATE
+  weft_javascript INTERFACE
   --no-entry
   # Higher levels run binaryen, which takes minutes to save a few percent, and Emscripten's own copy is too old to work.
   -O1
@@ -11,4 +11,14 @@ target_link_options(
   -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0  # no eval, which content security policies forbid
   -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sINITIAL_HEAP=32MB -sSTACK_SIZE=4MB)
-set_target_properties(weft_wasm PROPERTIES OUTPUT_NAME weft SUFFIX .js RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(weft_wasm exports.cpp fidelity.cpp js_folder.cpp)
+target_link_libraries(weft_wasm PRIVATE weft_javascript weft_chat weft_validate)
+set_target_properties(weft_wasm PROPERTIES OUTPUT_NAME weft)
+
+# The attention operator alone, for pages that run no language model.
+add_executable(weft_attention_wasm attention_exports.cpp)
+target_link_libraries(weft_attention_wasm PRIVATE weft_javascript weft_attention)
+set_target_properties(weft_attention_wasm PROPERTIES OUTPUT_NAME weft_attention)
+
+set_target_properties(weft_wasm weft_attention_wasm PROPERTIES SUFFIX .js RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -120,12 +120,6 @@ Task<val> next(Engine engine, std::shared_ptr<chat::Completion> completion) {
   co_return val::null();
 }
 
-// The coroutine as a function that returns a promise.
-template <auto kCoroutine>
-constexpr auto kPromising = []<class... Args>(Task<val> (*)(Args...)) {
-  return +[](Args... arguments) { return promised(kCoroutine(std::move(arguments)...)); };
-}(kCoroutine);
-
 }  // namespace
 
 EMSCRIPTEN_BINDINGS(weft) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <span>
+#include <utility>
 
 #include "base/task.h"
 
@@ -20,6 +21,12 @@ Task<val> awaited(val promise);
 
 // A promise that settles as the task does.
 val promised(Task<val> task);
+
+// The coroutine as a function that returns a promise.
+template <auto kCoroutine>
+constexpr auto kPromising = []<class... Args>(Task<val> (*)(Args...)) {
+  return +[](Args... arguments) { return promised(kCoroutine(std::move(arguments)...)); };
+}(kCoroutine);
 
 // A typed array over wasm memory. It is good only until that memory grows, so never across a suspension.
 template <class T>

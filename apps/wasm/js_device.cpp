@@ -1,7 +1,6 @@
 // gpu::Device over web/src/gpu_device.ts.
 
-#include "javascript.h"
-#include "webgpu/device.h"
+#include "js_device.h"
 
 namespace weft::gpu {
 namespace {
@@ -14,26 +13,6 @@ using wasm::view;
 template <class Id>
 uint32_t id(Id value) {
   return static_cast<uint32_t>(value);
-}
-
-Capabilities read_capabilities(const val& js) {
-  std::vector<MatrixShape> matrices;
-  for (const val& shape : emscripten::vecFromJSArray<val>(js["matrices"])) {
-    matrices.push_back({shape["M"].as<uint32_t>(), shape["N"].as<uint32_t>(), shape["K"].as<uint32_t>()});
-  }
-  return {.adapter = js["adapter"].as<std::string>(),
-          .software = js["software"].as<bool>(),
-          .f16 = js["f16"].as<bool>(),
-          .packed_dot = js["packedDot"].as<bool>(),
-          .subgroups = js["subgroups"].as<bool>(),
-          .min_subgroup_size = js["minSubgroupSize"].as<uint32_t>(),
-          .max_subgroup_size = js["maxSubgroupSize"].as<uint32_t>(),
-          .matrices = std::move(matrices),
-          .compiles_in_background = true,
-          .timestamps = js["timestamps"].as<bool>(),
-          .binding_bytes = static_cast<uint64_t>(js["bindingBytes"].as<double>()),
-          .workgroup_bytes = js["workgroupBytes"].as<uint32_t>(),
-          .workgroup_threads = js["workgroupThreads"].as<uint32_t>()};
 }
 
 // One array crosses to JavaScript far faster than a tree of objects.
@@ -101,6 +80,26 @@ class JsDevice final : public Device {
 };
 
 }  // namespace
+
+Capabilities read_capabilities(const val& js) {
+  std::vector<MatrixShape> matrices;
+  for (const val& shape : emscripten::vecFromJSArray<val>(js["matrices"])) {
+    matrices.push_back({shape["M"].as<uint32_t>(), shape["N"].as<uint32_t>(), shape["K"].as<uint32_t>()});
+  }
+  return {.adapter = js["adapter"].as<std::string>(),
+          .software = js["software"].as<bool>(),
+          .f16 = js["f16"].as<bool>(),
+          .packed_dot = js["packedDot"].as<bool>(),
+          .subgroups = js["subgroups"].as<bool>(),
+          .min_subgroup_size = js["minSubgroupSize"].as<uint32_t>(),
+          .max_subgroup_size = js["maxSubgroupSize"].as<uint32_t>(),
+          .matrices = std::move(matrices),
+          .compiles_in_background = true,
+          .timestamps = js["timestamps"].as<bool>(),
+          .binding_bytes = static_cast<uint64_t>(js["bindingBytes"].as<double>()),
+          .workgroup_bytes = js["workgroupBytes"].as<uint32_t>(),
+          .workgroup_threads = js["workgroupThreads"].as<uint32_t>()};
+}
 
 Task<std::unique_ptr<Device>> open_device(KernelTier tier) {
   val device = co_await awaited(wasm::host().call<val>("openDevice", std::string(name(tier))));

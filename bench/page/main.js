@@ -1,22 +1,8 @@
 // Times one engine by the wall clock, the same way for all. An engine's module exports `open(files, job)`, which gives
 // `generate(prompt, count)` and perhaps `inspect(report)`.
+import { hideFeatures, report, reportUntilDone } from "./report.js";
+
 const job = await (await fetch("/job.json")).json();
-
-function report(name, value) {
-  const binary = ArrayBuffer.isView(value);
-  const body = new Blob([binary ? value : JSON.stringify(value)], { type: binary ? "" : "application/json" });
-  return fetch(`/${name}`, { method: "POST", body });
-}
-
-/** As in a browser that lacks them. */
-function hideFeatures(hidden) {
-  const offered = Object.getOwnPropertyDescriptor(GPUAdapter.prototype, "features").get;
-  Object.defineProperty(GPUAdapter.prototype, "features", {
-    get() {
-      return new Set(offered.call(this)).difference(new Set(hidden));
-    },
-  });
-}
 
 async function download(name) {
   const url = `/model/${name}`;
@@ -81,7 +67,4 @@ async function measure() {
   await engine.inspect?.(report);
 }
 
-// An engine's worker can fail without rejecting anything that is awaited.
-const crash = new Promise((_, reject) => addEventListener("error", (event) => reject(event.error ?? event.message)));
-await Promise.race([measure(), crash]).catch((error) => report("error", String(error?.stack ?? error)));
-await report("done", true);
+await reportUntilDone(measure);

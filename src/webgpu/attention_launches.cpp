@@ -11,6 +11,7 @@ AttentionShape shape_of(const op::Attention& attention, uint32_t rows, bool one_
   const uint32_t octets = padded(attention.head_size) / 8;
   return {.streams = attention.kv_heads * (one_sequence ? 1 : rows),
           .rows = attention.heads / attention.kv_heads * (one_sequence ? rows : 1),
+          .keys = attention.window ? attention.window : UINT32_MAX,
           .key_octets = octets,
           .value_octets = octets,
           .halves = true};
@@ -27,7 +28,7 @@ Launch& add(Planner& planner, const op::Attention& attention, Launch launch) {
 uint32_t attention_splits(const Tuning& tuning, const op::Attention& attention, uint32_t rows, uint32_t keys) {
   AttentionShape shape = shape_of(attention, rows, false);
   // A short context is split like a longer one, since a change costs a new plan in the middle of a reply.
-  shape.keys = std::max(attention.window ? std::min(keys, attention.window) : keys, 512U);
+  shape.keys = std::max(std::min(keys, shape.keys), 512U);
   return attention_splits(tuning, shape, AttentionKernel::rows);
 }
 

@@ -16,11 +16,11 @@ inline constexpr auto kAttentionOverrides = std::to_array<std::string_view>(
 // In the terms of kernels/attention.wgsl.
 struct AttentionShape {
   uint32_t streams;
-  uint32_t rows;          // of each stream
-  uint32_t keys;          // the most that a row sees
-  uint32_t key_octets;    // these two are even
+  uint32_t rows;  // of each stream
+  uint32_t keys;  // the most that a row sees
+  uint32_t key_octets;
   uint32_t value_octets;
-  bool halves;            // f16 holds the queries, keys and values
+  bool halves;  // f16 holds the queries, keys and values
 };
 
 enum class AttentionKernel : uint8_t { rows, tiles, shuffled_tiles, matrices };
@@ -40,7 +40,7 @@ struct AttentionTileTuning {
 
 struct AttentionMatrixTuning {
   MatrixShape matrix;
-  uint32_t subgroups, down, lanes, thread_quads, tile_octets;
+  uint32_t subgroups, down, lanes, thread_quads, key_octets, tile_octets;
 
   uint32_t tile_rows() const { return subgroups * down * matrix.m; }
   uint32_t chunk() const { return lanes * thread_quads * 4; }

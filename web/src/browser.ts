@@ -7,6 +7,7 @@ import type { Runner } from "./runner.js";
 import type { CachedModel, LoadOptions, ModelSource } from "./types.js";
 import { WorkerRunner } from "./worker_runner.js";
 
+export * from "./attention/browser.js";
 export * from "./public.js";
 
 async function start(request: LoadRequest, inWorker: boolean): Promise<Runner> {

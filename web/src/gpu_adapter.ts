@@ -27,6 +27,8 @@ interface MatrixConfig {
   K: number;
 }
 
+export type AdapterInfo = GPUAdapterInfo & { subgroupMatrixConfigs?: Iterable<MatrixConfig> };
+
 const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix";
 
 const TIER_FEATURES: Record<KernelTier, string[]> = {
@@ -63,11 +65,25 @@ export async function openDevice(gpu: GPU | undefined, tier: KernelTier): Promis
   }
 }
 
-function describe(
-  info: GPUAdapterInfo & { subgroupMatrixConfigs?: Iterable<MatrixConfig> },
-  features: string[],
-  limits: GPUSupportedLimits,
-): Omit<Capabilities, "packedDot"> {
+/** Dawn lists matrix shapes only in an adapter's info, so for those an adapter of the same GPU is looked up. */
+export async function infoOf(device: GPUDevice, findGpu: () => Promise<GPU | undefined>): Promise<AdapterInfo> {
+  const own: AdapterInfo = device.adapterInfo;
+  if (!device.features.has(MATRIX_FEATURE) || [...(own.subgroupMatrixConfigs ?? [])].length > 0) return own;
+  for (const powerPreference of ["high-performance", "low-power"] as const) {
+    const info = (await (await findGpu())?.requestAdapter({ powerPreference }))?.info;
+    if (info?.vendor === own.vendor && info.architecture === own.architecture && info.device === own.device)
+      return info;
+  }
+  return own;
+}
+
+/** What the tier may use of a device that the caller opened. */
+export function capabilitiesOf(device: GPUDevice, info: AdapterInfo, tier: KernelTier): Capabilities {
+  const features = TIER_FEATURES[tier].filter((feature) => device.features.has(feature));
+  return { ...describe(info, features, device.limits), packedDot: false };
+}
+
+function describe(info: AdapterInfo, features: string[], limits: GPUSupportedLimits): Omit<Capabilities, "packedDot"> {
   const subgroups = features.includes("subgroups");
   const f16 = features.includes("shader-f16");
   const matrices = f16 && features.includes(MATRIX_FEATURE) ? [...(info.subgroupMatrixConfigs ?? [])] : [];

@@ -3,7 +3,7 @@ import type { Capabilities } from "./gpu_adapter.js";
 import { compileKernel, type Kernel } from "./gpu_kernel.js";
 
 // Node has no GPUBufferUsage global.
-const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, QUERY_RESOLVE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x200];
+export const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, QUERY_RESOLVE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x200];
 const MAX_QUERIES = 4096;
 /** Token reads reuse staging buffers of this size. Larger reads are rare, and get their own. */
 const POOLED_READ_BYTES = 4096;
@@ -217,6 +217,11 @@ export class Device {
 }
 
 function encodePass(pass: GPUComputePassEncoder, dispatches: Dispatch[]): void {
+  encodeDispatches(pass, dispatches);
+  pass.end();
+}
+
+export function encodeDispatches(pass: GPUComputePassEncoder, dispatches: Dispatch[]): void {
   let current: GPUComputePipeline | undefined;
   for (const { pipeline, bindGroup, x, y, z } of dispatches) {
     if (pipeline !== current) pass.setPipeline(pipeline);
@@ -224,5 +229,4 @@ function encodePass(pass: GPUComputePassEncoder, dispatches: Dispatch[]): void {
     pass.setBindGroup(0, bindGroup);
     pass.dispatchWorkgroups(x, y, z);
   }
-  pass.end();
 }

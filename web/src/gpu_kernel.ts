@@ -2,7 +2,7 @@ import { deferred, WeftError } from "./errors.js";
 
 const COMPUTE_STAGE = 0x4;
 /** In the order of gpu::Binding::Access. */
-const BINDING_TYPES: GPUBufferBindingType[] = ["uniform", "read-only-storage", "storage"];
+export const BINDING_TYPES: GPUBufferBindingType[] = ["uniform", "read-only-storage", "storage"];
 
 export interface Kernel {
   layout: GPUBindGroupLayout;

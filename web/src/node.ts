@@ -8,6 +8,7 @@ import { nodeRuntime } from "./node_runtime.js";
 import { openStore } from "./node_store.js";
 import type { CachedModel, LoadOptions, ModelSource } from "./types.js";
 
+export * from "./attention/node.js";
 export * from "./public.js";
 
 /** Loads a model onto the GPU, or onto the CPU if there is none. */

@@ -37,6 +37,17 @@ for (const kernels of ["portable", "fast"]) {
   });
 }
 
+test("the onnx Attention suite passes on buffers and on typed arrays", { skip }, async () => {
+  const results = await page.evaluate(async () => {
+    const { attention } = await import("/web/dist/attention/browser.js");
+    const { loadCases, requestDevice, runCases } = await import("/web/test/attention_cases.js");
+    const suite = await loadCases(async (extension) => (await blob(`attention-suite${extension}`)).arrayBuffer());
+    const device = await requestDevice(navigator.gpu);
+    return [await runCases(attention, suite, { device }), await runCases(attention, suite, { device: "auto" })];
+  });
+  for (const { passed, failures } of results) assert.deepEqual([passed >= 93, failures], [true, []]);
+});
+
 test("4-bit SmolLM2 answers a question", { skip, timeout: 300_000 }, async () => {
   const answer = await page.evaluate(async () => {
     const collecting = setInterval(globalThis.gc, 50); // must not lose a read in flight

@@ -17,3 +17,4 @@ run(
   "-o",
   fixture("smollm2.gguf"),
 );
+run("python", join(ROOT, "tests/attention_cases.py"), FIXTURES);

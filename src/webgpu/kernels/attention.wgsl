@@ -3,11 +3,12 @@
 //
 //   Stream, open_stream(index), stream_rows()
 //   find_query(stream, row)            neither end of a row's visible keys may come before the previous row's
-//   load_query(query, octet)           zero past the end of the head
-//   Key, load_key(stream, key, octet), key_values(key), and for attention_matrices key_halves(key); the same for Value
+//   QueryOctet, load_query(query, octet), query_values(loaded)
+//   Key, load_key(stream, key, octet), key_values(loaded), key_halves(loaded) if f16 holds it; the same for Value
 //   adjust(query, key, dots)           the scores of four keys from a multiple of four, in units of log 2
 //
-// and a sink (attention_output or attention_result) supplies store_output(stream, row, quad, values).
+// and a sink (attention_output or attention_result) supplies store_output(stream, row, quad, values). Heads have
+// KEY_OCTETS and VALUE_OCTETS octets, and a load past the last one repeats it.
 @import(attention_state)
 
 // It sees the keys from `first` up to `end`. The other two are the source's own.
@@ -16,6 +17,11 @@ struct Query { first: u32, end: u32, index: u32, mask: u32 }
 // Rows past the stream's last repeat it.
 fn query_at(stream: Stream, row: u32) -> Query {
   return find_query(stream, min(row, stream_rows() - 1u));
+}
+
+fn padded_query(loaded: QueryOctet, octet: u32) -> mat2x4f {
+  let values = query_values(loaded);
+  return mat2x4f(select(vec4f(), values[0], octet < KEY_OCTETS), select(vec4f(), values[1], octet < KEY_OCTETS));
 }
 
 // The keys that consecutive rows see between them, from a multiple of four.

@@ -7,6 +7,7 @@ var<storage> scores: array<vec4f>;
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let tile = open_tile(group.x, group.y, group.z, thread);
   var sums: Sums;
+  fetch_values(tile, thread, tile.range.x);
   for (var start = tile.range.x; start < tile.range.y; start += CHUNK) {
     workgroupBarrier();
     @unroll(r, ROWS) {
@@ -21,7 +22,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   @unroll(r, ROWS) {
     let row = tile.first_row + own_row(thread, r);
     @unroll(c, COLUMN_QUADS) {
-      if (row < stream_rows()) { store_output(group.x, row, own_columns(tile, thread, c), sums[r][c]); }
+      let quad = own_columns(tile, thread, c);
+      if (row < stream_rows() && quad < VALUE_OCTETS * 2u) { store_output(group.x, row, quad, sums[r][c]); }
     }
   }
 }

@@ -4,6 +4,7 @@
 
 var<storage> queries: array<mat2x4f>;
 
+alias QueryOctet = mat2x4f;
 alias Key = Cached;
 alias Value = Cached;
 const GROUP = HEADS / KV_HEADS;
@@ -29,18 +30,19 @@ fn find_query(stream: Stream, row: u32) -> Query {
   return Query(first, end, (step_row * HEADS + stream.kv_head * GROUP + row % GROUP) * KEY_OCTETS, 0u);
 }
 
-fn load_query(query: Query, octet: u32) -> mat2x4f {
-  return queries[query.index + octet];
+fn load_query(query: Query, octet: u32) -> QueryOctet {
+  return queries[query.index + min(octet, KEY_OCTETS - 1u)];
 }
 
 fn load_key(stream: Stream, key: u32, octet: u32) -> Key {
-  return load_cached(stream.keys + key * 2u * KV_HEADS * KEY_OCTETS + octet);
+  return load_cached(stream.keys + key * 2u * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
 }
 
 fn load_value(stream: Stream, key: u32, octet: u32) -> Value {
-  return load_key(stream, key, KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
+  return load_cached(stream.keys + (key * 2u + 1u) * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
 }
 
+fn query_values(query: QueryOctet) -> mat2x4f { return query; }
 fn key_values(key: Key) -> mat2x4f { return cached_values(key); }
 fn value_values(value: Value) -> mat2x4f { return cached_values(value); }
 fn key_halves(key: Key) -> vec4u { return cached_halves(key); }

@@ -2,7 +2,7 @@
 // With WIDE it moves aligned units of 16 bytes. Otherwise a thread fills one word of a destination row.
 @import(attention_rounding)
 
-// As attention/copy_step.cpp writes it. Strides and offsets count elements, or with WIDE, units.
+// As attention/plan_builder.cpp writes it. Strides and offsets count elements, or with WIDE, units.
 struct Copy {
   extent: vec4u,  // the last is the number of threads for a row
   source_strides: vec4u, destination_strides: vec4u,
@@ -50,7 +50,9 @@ const FROM_UNSIGNED = 4u;
   for (var i = 0u; i < per_word; i++) {
     let column = index * per_word + i - destination_row;  // wraps before the row
     if (column < copy.destination_width) { owned |= (0xffffffffu >> (32u - bit_count)) << (i * bit_count); }
-    if (column < copy.source_width) { bits |= converted(source_row + column * copy.source_strides.w) << (i * bit_count); }
+    if (column < copy.source_width) {
+      bits |= converted(source_row + column * copy.source_strides.w) << (i * bit_count);
+    }
   }
   if (owned == 0xffffffffu) {
     atomicStore(&destination[index], bits);

@@ -20,7 +20,8 @@ const SUBGROUPS = TILE_ROWS / (DOWN * M);
 const CHUNK_QUADS = LANES * THREAD_QUADS;
 const CHUNK = CHUNK_QUADS * 4u;
 const TILE_OCTETS = ACROSS * N / 8u;
-const KEY_STRIDE = KEY_OCTETS + 1u;  // odd strides spread over memory banks
+const DEPTH_OCTETS = KEY_STEPS * K / 8u;
+const KEY_STRIDE = DEPTH_OCTETS + 1u;  // odd strides spread over memory banks
 const VALUE_STRIDE = TILE_OCTETS + 1u;
 const SEGMENT = THREAD_QUADS + 1u;
 const ROW_STRIDE = LANES * SEGMENT;
@@ -33,21 +34,18 @@ var<workgroup> faded_until: atomic<u32>;  // the end of the last chunk in which 
 
 alias Keys = array<Key, KEY_LOADS>;
 alias Values = array<Value, VALUE_LOADS>;
+alias Sums = array<array<Result, ACROSS>, DOWN>;
 alias Scores = array<vec4f, THREAD_QUADS>;
 
 fn score_index(row: u32, quad: u32) -> u32 {
   return SEGMENTS + row * ROW_STRIDE + quad + quad / THREAD_QUADS;
 }
 
-fn weight_index(row: u32, quad: u32) -> u32 {
-  return SEGMENTS + row * ROW_STRIDE + quad / THREAD_QUADS * SEGMENT + quad % THREAD_QUADS / 2u;
-}
-
 fn fetch_keys(stream: Stream, thread: u32, start: u32, last: u32) -> Keys {
   var keys: Keys;
   @unroll(i, KEY_LOADS) {
     let job = thread + i * THREADS;
-    keys[i] = load_key(stream, min(start + job / KEY_OCTETS, last), job % KEY_OCTETS);
+    keys[i] = load_key(stream, min(start + job / DEPTH_OCTETS, last), job % DEPTH_OCTETS);
   }
   return keys;
 }
@@ -68,11 +66,35 @@ fn stage(job: u32, lines: u32, octets: u32, halves: vec4u) {
 fn read_scores(query: Query, thread: u32, start: u32) -> Scores {
   let key = start + thread % LANES * THREAD_QUADS * 4u;
   var scores: Scores;
-  @unroll(i, THREAD_QUADS) { scores[i] = adjust(query, key + i * 4u, bitcast<vec4f>(tile[SEGMENTS + thread * SEGMENT + i])); }
+  @unroll(i, THREAD_QUADS) {
+    scores[i] = adjust(query, key + i * 4u, bitcast<vec4f>(tile[SEGMENTS + thread % THREADS * SEGMENT + i]));
+  }
   if (key < query.first || key + THREAD_QUADS * 4u > query.end) {
     @unroll(i, THREAD_QUADS) { scores[i] = select(vec4f(HIDDEN), scores[i], visible(query, key + i * 4u)); }
   }
   return scores;
+}
+
+fn store_strip(sums: ptr<function, Sums>, band: u32, strip: u32) {
+  @unroll(j, ACROSS) {
+    if (j / CHUNK_ACROSS == strip) {
+      @unroll(i, DOWN) {
+        let index = score_index(band + i * M, j % CHUNK_ACROSS * N / 4u);
+        subgroupMatrixStore<row_major>(&tile, index, (*sums)[i][j], ROW_STRIDE);
+      }
+    }
+  }
+}
+
+fn load_strip(sums: ptr<function, Sums>, band: u32, strip: u32) {
+  @unroll(j, ACROSS) {
+    if (j / CHUNK_ACROSS == strip) {
+      @unroll(i, DOWN) {
+        let index = score_index(band + i * M, j % CHUNK_ACROSS * N / 4u);
+        (*sums)[i][j] = subgroupMatrixLoad<Result, row_major>(&tile, index, ROW_STRIDE);
+      }
+    }
+  }
 }
 
 @compute @workgroup_size(THREADS)
@@ -93,25 +115,31 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
   if (thread == 0u) { atomicStore(&faded_until, 0u); }
   @unroll(i, QUERY_LOADS) {
     let job = thread + i * THREADS;
-    let octet = load_query(query_at(stream, first_row + job / KEY_OCTETS), job % KEY_OCTETS);
-    stage(job, TILE_ROWS, KEY_OCTETS, vec4u(pack_halves(octet[0]), pack_halves(octet[1])));
+    let loaded = load_query(query_at(stream, first_row + job / DEPTH_OCTETS), job % DEPTH_OCTETS);
+    let octet = padded_query(loaded, job % DEPTH_OCTETS);
+    stage(job, TILE_ROWS, DEPTH_OCTETS, vec4u(pack_halves(octet[0]), pack_halves(octet[1])));
   }
   workgroupBarrier();
   var lefts: array<array<Left, KEY_STEPS>, DOWN>;
   @unroll(i, DOWN) {
-    @unroll(k, KEY_STEPS) { lefts[i][k] = subgroupMatrixLoad<Left, row_major>(&tile, (band + i * M) * KEY_STRIDE + k * K / 8u, KEY_STRIDE); }
+    @unroll(k, KEY_STEPS) {
+      lefts[i][k] = subgroupMatrixLoad<Left, row_major>(&tile, (band + i * M) * KEY_STRIDE + k * K / 8u, KEY_STRIDE);
+    }
   }
   workgroupBarrier();
 
-  var sums: array<array<Result, ACROSS>, DOWN>;
+  var sums: Sums;
   var peak = NO_PEAK;
   var total = 0.0;
   for (var start = range.x + split * CHUNK; start < range.y; start += SPLITS * CHUNK) {
-    @unroll(i, KEY_LOADS) { stage(thread + i * THREADS, CHUNK, KEY_OCTETS, key_halves(keys[i])); }
+    @unroll(i, KEY_LOADS) { stage(thread + i * THREADS, CHUNK, DEPTH_OCTETS, key_halves(keys[i])); }
     workgroupBarrier();
     let values = fetch_values(stream, thread, vec2u(start, last), first_octet);
 
     var dots: array<array<Result, CHUNK_ACROSS>, DOWN>;
+    @unroll(i, DOWN) {
+      @unroll(j, CHUNK_ACROSS) { dots[i][j] = Result(0.0); }
+    }
     @unroll(k, KEY_STEPS) {
       @unroll(j, CHUNK_ACROSS) {
         let right = subgroupMatrixLoad<Right, col_major>(&tile, j * N * KEY_STRIDE + k * K / 8u, KEY_STRIDE);
@@ -120,7 +148,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
     }
     @unroll(i, DOWN) {
       @unroll(j, CHUNK_ACROSS) {
-        if (stores) { subgroupMatrixStore<row_major>(&tile, score_index(band + i * M, j * N / 4u), dots[i][j], ROW_STRIDE); }
+        const FIRST = SEGMENTS + j * N / 4u + j * N / 4u / THREAD_QUADS;
+        if (stores) {
+          subgroupMatrixStore<row_major>(&tile, FIRST + (band + i * M) * ROW_STRIDE, dots[i][j], ROW_STRIDE);
+        }
       }
     }
     workgroupBarrier();
@@ -147,17 +178,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
     }
 
     if (workgroupUniformLoad(&faded_until) == start + CHUNK) {
-      @unroll(j, ACROSS) {
-        @unroll(i, DOWN) {
-          if (stores) { subgroupMatrixStore<row_major>(&tile, score_index(band + i * M, 0u), sums[i][j], ROW_STRIDE); }
-        }
+      for (var strip = 0u; strip < STRIPS; strip++) {
+        if (stores) { store_strip(&sums, band, strip); }
         workgroupBarrier();
-        for (var quad = thread % LANES; quad < N / 4u; quad += LANES) {
-          let index = score_index(thread / LANES, quad);
+        for (var index = SEGMENTS + thread * SEGMENT; index < SEGMENTS + thread * SEGMENT + THREAD_QUADS; index++) {
           tile[index] = bitcast<vec4u>(bitcast<vec4f>(tile[index]) * fade);
         }
         workgroupBarrier();
-        @unroll(i, DOWN) { sums[i][j] = subgroupMatrixLoad<Result, row_major>(&tile, score_index(band + i * M, 0u), ROW_STRIDE); }
+        load_strip(&sums, band, strip);
         workgroupBarrier();
       }
       @unroll(i, THREAD_OCTETS) { tile[SEGMENTS + thread * SEGMENT + i] = weights[i]; }
@@ -166,7 +194,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
 
     @unroll(k, CHUNK_STEPS) {
       var left: array<Left, DOWN>;
-      @unroll(i, DOWN) { left[i] = subgroupMatrixLoad<Left, row_major>(&tile, weight_index(band + i * M, k * K / 4u), ROW_STRIDE); }
+      const FIRST = SEGMENTS + k * K / 4u / THREAD_QUADS * SEGMENT + k * K / 4u % THREAD_QUADS / 2u;
+      @unroll(i, DOWN) {
+        left[i] = subgroupMatrixLoad<Left, row_major>(&tile, FIRST + (band + i * M) * ROW_STRIDE, ROW_STRIDE);
+      }
       @unroll(j, ACROSS) {
         let right = subgroupMatrixLoad<Right, row_major>(&tile, k * K * VALUE_STRIDE + j * N / 8u, VALUE_STRIDE);
         @unroll(i, DOWN) { sums[i][j] = subgroupMatrixMultiplyAccumulate(left[i], right, sums[i][j]); }
@@ -178,22 +209,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
   // The last quad of a row is padding, and carries its state to whichever threads write it out.
   @unroll(bit, LANE_BITS) { total += subgroupShuffleXor(total, 1u << bit); }
   tile[SEGMENTS + thread * SEGMENT + THREAD_QUADS] = bitcast<vec4u>(vec4f(peak, total, 0.0, 0.0));
-  @unroll(strip, STRIPS) {
-    @unroll(i, DOWN) {
-      @unroll(j, CHUNK_ACROSS) {
-        const COLUMN = strip * CHUNK_ACROSS + j;
-        if (stores && COLUMN < ACROSS) {
-          subgroupMatrixStore<row_major>(&tile, score_index(band + i * M, j * N / 4u), sums[i][COLUMN % ACROSS], ROW_STRIDE);
-        }
-      }
-    }
+  for (var strip = 0u; strip < STRIPS; strip++) {
+    if (stores) { store_strip(&sums, band, strip); }
     workgroupBarrier();
-    const QUADS = min(CHUNK_QUADS, TILE_OCTETS * 2u - strip * CHUNK_QUADS);
-    for (var job = thread; job < TILE_ROWS * QUADS; job += THREADS) {
-      let row = job / QUADS;
+    for (var job = thread; job < TILE_ROWS * CHUNK_QUADS; job += THREADS) {
+      let row = job / CHUNK_QUADS;
+      let quad = strip * CHUNK_QUADS + job % CHUNK_QUADS;
+      let values = bitcast<vec4f>(tile[score_index(row, job % CHUNK_QUADS)]);
       let state = bitcast<vec4f>(tile[SEGMENTS + row * ROW_STRIDE + THREAD_QUADS]).xy;
-      let quad = first_octet * 2u + strip * CHUNK_QUADS + job % QUADS;
-      finish(Place(group.x, groups.x, first_row + row, split), quad, bitcast<vec4f>(tile[score_index(row, job % QUADS)]), state);
+      if (quad < TILE_OCTETS * 2u) {
+        finish(Place(group.x, groups.x, first_row + row, split), first_octet * 2u + quad, values, state);
+      }
     }
     workgroupBarrier();
   }

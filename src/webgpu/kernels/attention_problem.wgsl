@@ -5,13 +5,12 @@
 struct Problem {
   queries: vec4u, keys: vec4u, values: vec4u, mask: vec4u, result: vec4u,
   kv_heads: u32, group: u32, query_count: u32, key_count: u32,
-  key_octets: u32, value_octets: u32,
   unmasked_keys: u32,  // a short mask hides the rest
   first_length: i32,   // the first batch's index in `lengths`, or -1 for none
   position: i32,       // of the first query, counted from the batch's length if it has one
   left: i32, right: i32,
-  stage: u32,          // for attention_scores: qk_matmul_output_mode
   scale: f32, softcap: f32, dropped_bits: u32,
+  stage: u32,          // for attention_scores
 }
 var<uniform> problem: Problem;
 

@@ -5,7 +5,6 @@
 @if(!KEY_F32) var<storage, read_write> result: array<vec2u>;
 
 fn store_output(stream: u32, row: u32, quad: u32, values: vec4f) {
-  if (quad >= problem.value_octets * 2u) { return; }
   let index = locate_row(problem.result, stream, row) + quad;
   @if(KEY_F32) result[index] = values;
   @if(!KEY_F32) {

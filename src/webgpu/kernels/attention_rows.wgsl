@@ -42,7 +42,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
   var weight_sums: array<f32, ROWS>;
   var peak: array<f32, ROWS>;
   @unroll(r, ROWS) {
-    query[r] = load_query(query_at(stream, first_row + r), octet);
+    query[r] = padded_query(load_query(query_at(stream, first_row + r), octet), octet);
     peak[r] = NO_PEAK;
   }
 
@@ -92,7 +92,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
     if (octet == 0u) { set_term(WEIGHT_TOTAL, team, vec4f(weight_sums[r])); }
     fold_terms(thread);
     for (var quad = thread; quad < WEIGHT_TOTAL; quad += THREADS) {
-      finish(Place(group.x, groups.x, first_row + r, group.z), quad, total(quad), vec2f(peak[r], total(WEIGHT_TOTAL).x));
+      let place = Place(group.x, groups.x, first_row + r, group.z);
+      finish(place, quad, total(quad), vec2f(peak[r], total(WEIGHT_TOTAL).x));
     }
   }
 }

@@ -16,15 +16,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
         @builtin(local_invocation_index) thread: u32) {
   var tile = open_tile(group.x, group.y, 0u, thread);
   tile.range = vec2u(0u, problem.key_count);
-  workgroupBarrier();
-  for (var start = group.z * CHUNK; start < problem.key_count; start += groups.z * CHUNK) {
+  tile.jump = groups.z * CHUNK;
+  fetch_slice(tile, thread, group.z * CHUNK, 0u);
+  for (var start = group.z * CHUNK; start < problem.key_count; start += tile.jump) {
     let dots = dot_chunk(tile, thread, start);
     @unroll(r, ROWS) {
       let row = own_row(thread, r);
       @unroll(k, KEY_QUADS) {
         let quad = start / 4u + own_keys(thread, k);
         if (tile.first_row + row < stream_rows() && quad < score_quads()) {
-          scores[locate_scores(group.x, tile.first_row + row) + quad] = staged_scores(tile_queries[row], quad * 4u, dots[r][k]);
+          let index = locate_scores(group.x, tile.first_row + row) + quad;
+          scores[index] = staged_scores(tile_queries[row], quad * 4u, dots[r][k]);
         }
       }
     }

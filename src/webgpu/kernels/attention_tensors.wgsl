@@ -6,6 +6,7 @@
 @if(!KEY_F32) alias Key = vec4u;
 @if(VALUE_F32) alias Value = mat2x4f;
 @if(!VALUE_F32) alias Value = vec4u;
+alias QueryOctet = Key;
 
 var<storage> query_octets: array<Key>;
 var<storage> key_octets: array<Key>;
@@ -38,7 +39,8 @@ fn stream_rows() -> u32 {
 fn find_query(stream: Stream, row: u32) -> Query {
   let position = stream.position + i32(row / problem.group);
   let range = vec2u(clamp(position + vec2i(-problem.left, problem.right + 1), vec2i(), vec2i(stream.end)));
-  return Query(range.x, range.y, locate_row(problem.queries, stream.index, row), locate_row(problem.mask, stream.index, row));
+  return Query(range.x, range.y, locate_row(problem.queries, stream.index, row),
+               locate_row(problem.mask, stream.index, row));
 }
 
 fn widen(words: vec4u, bf16: bool) -> mat2x4f {
@@ -54,25 +56,25 @@ fn widen(words: vec4u, bf16: bool) -> mat2x4f {
 @if(VALUE_F32) fn value_values(value: Value) -> mat2x4f { return value; }
 @if(!VALUE_F32) fn value_values(value: Value) -> mat2x4f { return widen(value, VALUE_BF16); }
 @if(!VALUE_F32) fn value_halves(value: Value) -> vec4u { return value; }
+fn query_values(query: QueryOctet) -> mat2x4f { return key_values(query); }
 
-fn load_query(query: Query, octet: u32) -> mat2x4f {
-  let values = key_values(query_octets[query.index + min(octet, problem.key_octets - 1u)]);
-  let inside = octet < problem.key_octets;
-  return mat2x4f(select(vec4f(), values[0], inside), select(vec4f(), values[1], inside));
+fn load_query(query: Query, octet: u32) -> QueryOctet {
+  return query_octets[query.index + min(octet, KEY_OCTETS - 1u)];
 }
 
 fn load_key(stream: Stream, key: u32, octet: u32) -> Key {
-  return key_octets[stream.keys + key * problem.keys.w + min(octet, problem.key_octets - 1u)];
+  return key_octets[stream.keys + key * problem.keys.w + min(octet, KEY_OCTETS - 1u)];
 }
 
 fn load_value(stream: Stream, key: u32, octet: u32) -> Value {
-  return value_octets[stream.values + key * problem.values.w + min(octet, problem.value_octets - 1u)];
+  return value_octets[stream.values + key * problem.values.w + min(octet, VALUE_OCTETS - 1u)];
 }
 
 // As the bits of f32, since WGSL may assume that no float is infinite.
 fn load_bias(query: Query, key: u32) -> vec4u {
   @if(MASKED) let stored = mask[query.mask + min(key, max(problem.unmasked_keys, 1u) - 1u) / 4u];
-  @if(MASK_BOOL) return select(vec4u(), vec4u(MINUS_INFINITY), (vec4u(stored) & vec4u(0xffu, 0xff00u, 0xff0000u, 0xff000000u)) == vec4u());
+  @if(MASK_BOOL) let hidden = (vec4u(stored) & vec4u(0xffu, 0xff00u, 0xff0000u, 0xff000000u)) == vec4u();
+  @if(MASK_BOOL) return select(vec4u(), vec4u(MINUS_INFINITY), hidden);
   @if(MASK_HALF) let halves = (stored.xxyy >> vec4u(0u, 16u, 0u, 16u)) & vec4u(0xffffu);
   @if(MASK_HALF) let hidden = halves == vec4u(select(0xfc00u, 0xff80u, MASK_BF16));
   @if(MASK_HALF) return select(bitcast<vec4u>(widen(stored.xyxy, MASK_BF16)[0]), vec4u(MINUS_INFINITY), hidden);
@@ -92,7 +94,7 @@ fn capped(scores: vec4f) -> vec4f {
 fn adjust(query: Query, key: u32, dots: vec4f) -> vec4f {
   if (!(MASKED || SOFTCAP || NARROWED)) { return dots * (problem.scale * LOG2_E); }
   let bias = load_bias(query, key);
-  var scores = capped(dots * problem.scale);
-  if (MASK_HALF || MASK_F32 || NARROWED) { scores = in_log2_units(scores + bitcast<vec4f>(bias)); } else { scores *= LOG2_E; }
-  return select(scores, vec4f(HIDDEN), bias == vec4u(MINUS_INFINITY));
+  let scores = capped(dots * problem.scale);
+  let biased = select(scores * LOG2_E, in_log2_units(scores + bitcast<vec4f>(bias)), MASK_HALF || MASK_F32 || NARROWED);
+  return select(biased, vec4f(HIDDEN), bias == vec4u(MINUS_INFINITY));
 }

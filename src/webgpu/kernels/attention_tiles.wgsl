@@ -12,15 +12,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
   // The tiles that see the most keys start first.
   let tile = open_tile(group.x, groups.y - 1u - group.y, group.z / SPLITS, thread);
   let split = group.z % SPLITS;
-  @if(!SHUFFLES) for (var row = thread; row < TILE_ROWS; row += THREADS) { atomicStore(&peaks[row], to_ordered(NO_PEAK)); }
-  workgroupBarrier();
+  @if(!SHUFFLES) for (var row = thread; row < TILE_ROWS; row += THREADS) {
+    atomicStore(&peaks[row], to_ordered(NO_PEAK));
+  }
+  fetch_slice(tile, thread, tile.range.x + split * CHUNK, 0u);
+  fetch_values(tile, thread, tile.range.x + split * CHUNK);
 
   var sums: Sums;
   var totals: array<f32, ROWS>;
   var peak: array<f32, ROWS>;
   @unroll(r, ROWS) { peak[r] = NO_PEAK; }
 
-  for (var start = tile.range.x + split * CHUNK; start < tile.range.y; start += SPLITS * CHUNK) {
+  for (var start = tile.range.x + split * CHUNK; start < tile.range.y; start += tile.jump) {
     var scores = dot_chunk(tile, thread, start);
     var raised = peak;
     @unroll(r, ROWS) {
