@@ -108,7 +108,7 @@ void require_variant(const Problem& problem, const gpu::Tuning& tuning, const Va
   if (can_run(problem, tuning, variant)) return;
   const std::string_view needs = variant.kernel == AttentionKernel::rows ? "head sizes of at most 512"
                                  : variant.kernel == AttentionKernel::matrices
-                                     ? "subgroup matrices, f16 tensors and a head size for K of at most 256"
+                                     ? "subgroup matrices, f16 tensors and a head size for K of at most 512"
                                      : "subgroups as wide as its teams of threads";
   fail(ErrorKind::unsupported, "the variant {} needs {}", variant.name, needs);
 }

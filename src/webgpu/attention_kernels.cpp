@@ -38,12 +38,14 @@ Launch matrices_launch(const AttentionShape& shape, const AttentionMatrixTuning&
             {"LANE_BITS", log2_of(t.lanes)},
             {"THREAD_QUADS", t.thread_quads},
             {"THREAD_OCTETS", t.thread_quads / 2},
-            {"KEY_STEPS", t.key_octets * 8 / k},
+            {"PARTS", t.parts},
+            {"PART_STEPS", t.part_octets * 8 / k},
+            {"KEY_STEPS", t.key_octets() * 8 / k},
             {"CHUNK_STEPS", t.chunk() / k},
             {"CHUNK_ACROSS", t.chunk() / n},
             {"STRIPS", divide_up(t.tile_octets * 8, t.chunk())},
-            {"QUERY_LOADS", divide_up(t.tile_rows() * t.key_octets, threads)},
-            {"KEY_LOADS", divide_up(t.chunk() * t.key_octets, threads)},
+            {"QUERY_LOADS", divide_up(t.tile_rows() * t.part_octets, threads)},
+            {"KEY_LOADS", divide_up(t.chunk() * t.key_octets(), threads)},
             {"VALUE_LOADS", divide_up(t.chunk() * t.tile_octets, threads)}});
 }
 

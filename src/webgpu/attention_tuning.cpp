@@ -14,7 +14,7 @@ constexpr uint32_t kFullWorkgroups = 512;
 constexpr uint32_t kFullTiles = 128;
 constexpr uint32_t kSplitTiles = 384;
 constexpr uint32_t kMaxRowOctets = 64;     // a thread for each
-constexpr uint32_t kMaxMatrixOctets = 32;  // of the queries that a subgroup keeps in registers
+constexpr uint32_t kMaxMatrixOctets = 64;  // of the queries that a subgroup keeps in registers
 constexpr uint32_t kMinMatrixKeys = 32;    // fewer gain nothing for rounding their weights to f16
 constexpr uint32_t kMaxColumnQuads = 5;
 constexpr uint32_t kMaxFewAttentionRows = 16;
@@ -49,8 +49,9 @@ uint32_t fitting_step(uint32_t octets, uint32_t most) {
 }
 
 uint32_t workgroup_bytes(const AttentionMatrixTuning& t) {
-  const uint32_t chunk = t.chunk() * (std::max(t.key_octets, t.tile_octets) + 1);
-  return 16 * std::max(chunk + t.tile_rows() * t.lanes * (t.thread_quads + 1), t.tile_rows() * (t.key_octets + 1)) + 16;
+  const uint32_t chunk = t.chunk() * (std::max(t.key_octets(), t.tile_octets) + 1);
+  return 16 * std::max(chunk + t.tile_rows() * t.lanes * (t.thread_quads + 1), t.tile_rows() * (t.part_octets + 1)) +
+         16;
 }
 
 bool matrices_fit(const Tuning& tuning, const AttentionShape& shape) {
@@ -122,13 +123,13 @@ AttentionTileTuning attention_tiles(const Tuning& tuning, const AttentionShape& 
   t.lanes = tuning.value("attention_lanes", device.software ? 4 : fitting_lanes(quads));
   const uint32_t blocks = divide_up(quads, t.lanes * tuning.value("attention_columns", kMaxColumnQuads));
   t.column_quads = divide_up(quads, t.lanes * blocks);
-  t.key_quads = tuning.value("attention_keys", device.software ? 1 : divide_up(8U, t.lanes));
+  t.key_quads = tuning.value("attention_keys", device.software ? 1 : divide_up(large ? 16U : 8U, t.lanes));
   const bool tall = large && t.column_quads + t.key_quads <= 3 && tile_rows * t.lanes >= 1024;
   t.rows = tuning.value("attention_rows", device.software ? 2 : tall ? 8 : 4);
   t.teams =
       tuning.value("attention_teams",
                    device.software ? 8 : std::clamp(tile_rows / t.rows, 64 / t.lanes, (large ? 256 : 128) / t.lanes));
-  t.run = tuning.value("attention_run", device.software ? 1 : 2);
+  t.run = tuning.value("attention_run", device.software ? 1 : large ? 5 : 2);
 
   uint32_t most_octets = tuning.value("attention_step", device.software ? 2 : 5);
   t.step = fitting_step(shape.key_octets, most_octets);
@@ -161,7 +162,8 @@ AttentionMatrixTuning attention_matrices(const Tuning& tuning, const AttentionSh
   const uint32_t needed = divide_up(shape.rows, t.down * t.matrix.m);
   t.subgroups = tuning.value("attention_teams", device.software ? 4 : std::min(std::bit_ceil(needed), 4U));
   const uint32_t blocks = divide_up(shape.value_octets, tuning.value("attention_columns", device.software ? 4 : 16));
-  t.key_octets = round_up(shape.key_octets, 2);
+  t.parts = divide_up(shape.key_octets, 16);
+  t.part_octets = round_up(divide_up(shape.key_octets, t.parts), 2);
   t.tile_octets = round_up(divide_up(shape.value_octets, blocks), 2);
   const uint32_t least_quads = std::max(t.matrix.n, t.matrix.k) / 4;
   const uint32_t chunk = tuning.value("attention_keys", device.software ? 8 : 32);

@@ -40,8 +40,9 @@ struct AttentionTileTuning {
 
 struct AttentionMatrixTuning {
   MatrixShape matrix;
-  uint32_t subgroups, down, lanes, thread_quads, key_octets, tile_octets;
+  uint32_t subgroups, down, lanes, thread_quads, parts, part_octets, tile_octets;
 
+  uint32_t key_octets() const { return parts * part_octets; }
   uint32_t tile_rows() const { return subgroups * down * matrix.m; }
   uint32_t chunk() const { return lanes * thread_quads * 4; }
 };

@@ -20,7 +20,8 @@ const SUBGROUPS = TILE_ROWS / (DOWN * M);
 const CHUNK_QUADS = LANES * THREAD_QUADS;
 const CHUNK = CHUNK_QUADS * 4u;
 const TILE_OCTETS = ACROSS * N / 8u;
-const DEPTH_OCTETS = KEY_STEPS * K / 8u;
+const PART_OCTETS = PART_STEPS * K / 8u;
+const DEPTH_OCTETS = PARTS * PART_OCTETS;
 const KEY_STRIDE = DEPTH_OCTETS + 1u;  // odd strides spread over memory banks
 const VALUE_STRIDE = TILE_OCTETS + 1u;
 const SEGMENT = THREAD_QUADS + 1u;
@@ -28,8 +29,8 @@ const ROW_STRIDE = LANES * SEGMENT;
 const SEGMENTS = CHUNK * max(KEY_STRIDE, VALUE_STRIDE);
 
 // A chunk's keys or values, then a segment for each thread: its scores, which its weights overwrite. The queries pass
-// through first, and the sums last, a strip of CHUNK columns at a time.
-var<workgroup> tile: array<vec4u, max(SEGMENTS + THREADS * SEGMENT, TILE_ROWS * KEY_STRIDE)>;
+// through first, in PARTS, and the sums last, a strip of CHUNK columns at a time.
+var<workgroup> tile: array<vec4u, max(SEGMENTS + THREADS * SEGMENT, TILE_ROWS * (PART_OCTETS + 1u))>;
 var<workgroup> faded_until: atomic<u32>;  // the end of the last chunk in which a peak was raised
 
 alias Keys = array<Key, KEY_LOADS>;
@@ -61,6 +62,15 @@ fn fetch_values(stream: Stream, thread: u32, keys: vec2u, first_octet: u32) -> V
 
 fn stage(job: u32, lines: u32, octets: u32, halves: vec4u) {
   if (lines * octets % THREADS == 0u || job < lines * octets) { tile[job + job / octets] = halves; }
+}
+
+fn stage_queries(stream: Stream, first_row: u32, thread: u32, first_octet: u32) {
+  @unroll(i, QUERY_LOADS) {
+    let job = thread + i * THREADS;
+    let octet = first_octet + job % PART_OCTETS;
+    let values = padded_query(load_query(query_at(stream, first_row + job / PART_OCTETS), octet), octet);
+    stage(job, TILE_ROWS, PART_OCTETS, vec4u(pack_halves(values[0]), pack_halves(values[1])));
+  }
 }
 
 fn read_scores(query: Query, thread: u32, start: u32) -> Scores {
@@ -113,20 +123,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
 
   var keys = fetch_keys(stream, thread, range.x + split * CHUNK, last);
   if (thread == 0u) { atomicStore(&faded_until, 0u); }
-  @unroll(i, QUERY_LOADS) {
-    let job = thread + i * THREADS;
-    let loaded = load_query(query_at(stream, first_row + job / DEPTH_OCTETS), job % DEPTH_OCTETS);
-    let octet = padded_query(loaded, job % DEPTH_OCTETS);
-    stage(job, TILE_ROWS, DEPTH_OCTETS, vec4u(pack_halves(octet[0]), pack_halves(octet[1])));
-  }
-  workgroupBarrier();
   var lefts: array<array<Left, KEY_STEPS>, DOWN>;
-  @unroll(i, DOWN) {
-    @unroll(k, KEY_STEPS) {
-      lefts[i][k] = subgroupMatrixLoad<Left, row_major>(&tile, (band + i * M) * KEY_STRIDE + k * K / 8u, KEY_STRIDE);
+  @unroll(part, PARTS) {
+    stage_queries(stream, first_row, thread, part * PART_OCTETS);
+    workgroupBarrier();
+    @unroll(i, DOWN) {
+      @unroll(k, PART_STEPS) {
+        let index = (band + i * M) * (PART_OCTETS + 1u) + k * K / 8u;
+        lefts[i][part * PART_STEPS + k] = subgroupMatrixLoad<Left, row_major>(&tile, index, PART_OCTETS + 1u);
+      }
     }
+    workgroupBarrier();
   }
-  workgroupBarrier();
 
   var sums: Sums;
   var peak = NO_PEAK;

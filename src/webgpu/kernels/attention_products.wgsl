@@ -113,7 +113,8 @@ fn dot_chunk(tile: Tile, thread: u32, start: u32) -> Dots {
 }
 
 fn set_weights(thread: u32, r: u32, k: u32, weights: vec4f) {
-  slices[(r % ROWS * TEAMS + thread / LANES % TEAMS) * WEIGHT_STRIDE + k % KEY_QUADS * LANES + thread % LANES] = weights;
+  let row = r % ROWS * TEAMS + thread / LANES % TEAMS;
+  slices[row * WEIGHT_STRIDE + k % KEY_QUADS * LANES + thread % LANES] = weights;
 }
 
 fn fetch_values(tile: Tile, thread: u32, start: u32) {
