@@ -5,6 +5,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The presets compile each target as one file, since most of the time goes to headers.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include(cmake/targets.cmake)
 
 # In dependency order: a folder includes only from those before it.

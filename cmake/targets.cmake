@@ -8,3 +8,8 @@ function(weft_library name)
   add_library(weft_${name} STATIC ${arg_SOURCES})
   target_link_libraries(weft_${name} PUBLIC weft_options ${arg_USES})
 endfunction()
+
+# Keeps these sources out of a unity build.
+function(weft_compile_apart)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

@@ -9,7 +9,7 @@
 #include "files/safetensors_writer.h"
 #include "terminal.h"
 
-namespace weft::cli {
+namespace weft::cli::attention_command {
 namespace {
 
 struct Arguments {
@@ -131,4 +131,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("attention", "Run ONNX's Attention operator, or export its kernels", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::attention_command

@@ -6,7 +6,7 @@
 #include "models/random_model.h"
 #include "terminal.h"
 
-namespace weft::cli {
+namespace weft::cli::bench_command {
 namespace {
 
 struct Arguments {
@@ -163,4 +163,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("bench", "Measure prefill and decode speed", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::bench_command

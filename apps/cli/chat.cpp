@@ -8,7 +8,7 @@
 #include "terminal.h"
 #include "text_input.h"
 
-namespace weft::cli {
+namespace weft::cli::chat_command {
 namespace {
 
 // Old turns are dropped to leave this much room for a reply, or a quarter of a small context.
@@ -121,4 +121,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("chat", "Chat in the terminal, or answer each line of stdin", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::chat_command

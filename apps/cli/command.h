@@ -6,7 +6,7 @@
 
 namespace weft::cli {
 
-// Adds a command to the program. Each command is one file in this folder, which ends with
+// Adds a command to the program. Each command is one file in this folder, with a namespace of its own, which ends with
 //
 //   const Command<Arguments> kCommand("name", "What it does", declare, run);
 //

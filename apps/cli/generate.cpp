@@ -6,7 +6,7 @@
 #include "terminal.h"
 #include "text_input.h"
 
-namespace weft::cli {
+namespace weft::cli::generate_command {
 namespace {
 
 struct Arguments {
@@ -76,4 +76,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("generate", "Continue raw text", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::generate_command

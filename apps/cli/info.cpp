@@ -9,7 +9,7 @@
 #include "quantize/record.h"
 #include "terminal.h"
 
-namespace weft::cli {
+namespace weft::cli::info_command {
 namespace {
 
 struct Arguments {
@@ -133,4 +133,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("info", "Describe the device, and a model's shape and memory need", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::info_command

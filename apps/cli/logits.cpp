@@ -1,7 +1,7 @@
 #include "engine_flags.h"
 #include "files/safetensors_writer.h"
 
-namespace weft::cli {
+namespace weft::cli::logits_command {
 namespace {
 
 struct Arguments {
@@ -41,4 +41,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("logits", "Write the logits that follow each of some tokens", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::logits_command

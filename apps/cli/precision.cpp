@@ -8,7 +8,7 @@
 #include "precision/report.h"
 #include "terminal.h"
 
-namespace weft::cli {
+namespace weft::cli::precision_command {
 namespace {
 
 using namespace precision;
@@ -119,4 +119,4 @@ const Command<Arguments> kCommand("precision", "Measure what number formats cost
                                   run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::precision_command

@@ -12,7 +12,7 @@
 #include "terminal.h"
 #include "text_input.h"
 
-namespace weft::cli {
+namespace weft::cli::quantize_command {
 namespace {
 
 struct Effort {
@@ -147,4 +147,4 @@ const Command<Arguments> kCommand("quantize", "Write a model as a GGUF file, cal
                                   run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::quantize_command

@@ -7,7 +7,7 @@
 #include "terminal.h"
 #include "validate/candidate.h"
 
-namespace weft::cli {
+namespace weft::cli::serve_command {
 namespace {
 
 struct Arguments {
@@ -62,4 +62,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("serve", "Serve OpenAI's API over HTTP", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::serve_command

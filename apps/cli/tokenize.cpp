@@ -12,7 +12,7 @@
 #include "terminal.h"
 #include "text/tokenizer.h"
 
-namespace weft::cli {
+namespace weft::cli::tokenize_command {
 namespace {
 
 struct Arguments {
@@ -74,4 +74,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("tokenize", "Turn standard input into a JSON array of token ids", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::tokenize_command

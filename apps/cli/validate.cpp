@@ -10,7 +10,7 @@
 #include "terminal.h"
 #include "text_input.h"
 
-namespace weft::cli {
+namespace weft::cli::validate_command {
 namespace {
 
 namespace fs = std::filesystem;
@@ -195,4 +195,4 @@ void run(const Arguments& arguments) {
 const Command<Arguments> kCommand("validate", "Measure how faithful a quantized model is to its source", declare, run);
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::cli::validate_command

@@ -15,3 +15,5 @@ else()
   # Besides the baseline: AVX2, AVX-512 with int8 dots, and Neon with int8 dots. Tiles need vectors of a fixed size.
   target_compile_definitions(weft_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 endif()
+# Highway includes each of these once for every instruction set.
+weft_compile_apart(attention.cpp dense_product.cpp exact_product.cpp grid_product.cpp int8_product.cpp row_ops.cpp)

@@ -13,7 +13,7 @@ namespace weft {
 namespace {
 
 constexpr uint64_t kLengthBytes = sizeof(uint64_t);
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+constexpr uint64_t kMaxJsonHeaderBytes = 100'000'000;  // the format's own limit
 
 // These dtypes are spelled as GGUF spells them.
 std::optional<TensorType> readable_type(std::string_view dtype) {
@@ -54,8 +54,8 @@ Task<uint64_t> read_header_length(const ByteSource& file, std::string name) {
   if (length > file.size() - kLengthBytes) {
     fail(ErrorKind::corrupt_file, "{} is truncated or corrupt: its header passes the end of the file", name);
   }
-  if (length > kMaxHeaderBytes) {
-    fail(ErrorKind::corrupt_file, "{} has a header larger than the limit of {} bytes", name, kMaxHeaderBytes);
+  if (length > kMaxJsonHeaderBytes) {
+    fail(ErrorKind::corrupt_file, "{} has a header larger than the limit of {} bytes", name, kMaxJsonHeaderBytes);
   }
   co_return length;
 }

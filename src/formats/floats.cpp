@@ -27,7 +27,7 @@ constexpr Format float_format(TensorType type, std::string_view name) {
   return {type, name, 1, sizeof(Stored), decode, encode};
 }
 
-constexpr std::array kFormats = {
+constexpr std::array kFloatFormats = {
     float_format<float, unchanged, unchanged>(TensorType::f32, "f32"),
     float_format<uint16_t, f16_to_f32, f32_to_f16>(TensorType::f16, "f16"),
     float_format<uint16_t, bf16_to_f32, f32_to_bf16>(TensorType::bf16, "bf16"),
@@ -35,6 +35,6 @@ constexpr std::array kFormats = {
 
 }  // namespace
 
-std::span<const Format> float_formats() { return kFormats; }
+std::span<const Format> float_formats() { return kFloatFormats; }
 
 }  // namespace weft

@@ -35,7 +35,7 @@ struct Q8_0 {
   }
 };
 
-constexpr std::array kFormats = {
+constexpr std::array kSmallBlockFormats = {
     grid_format<Q8_0>(TensorType::q8_0, "q8_0"),
     grid_format<Nibbles<4, false>>(TensorType::q4_0, "q4_0"),
     grid_format<Nibbles<4, true>>(TensorType::q4_1, "q4_1"),
@@ -46,6 +46,6 @@ constexpr std::array kFormats = {
 
 }  // namespace
 
-std::span<const Format> small_block_formats() { return kFormats; }
+std::span<const Format> small_block_formats() { return kSmallBlockFormats; }
 
 }  // namespace weft

@@ -87,7 +87,7 @@ struct IQ4_XS : SuperBlock {
   }
 };
 
-constexpr std::array kFormats = {
+constexpr std::array kSuperBlockFormats = {
     grid_format<Q2_K>(TensorType::q2_k, "q2_k"),         grid_format<Q3_K>(TensorType::q3_k, "q3_k"),
     grid_format<Q4_K_Q5_K<4>>(TensorType::q4_k, "q4_k"), grid_format<Q4_K_Q5_K<5>>(TensorType::q5_k, "q5_k"),
     grid_format<Q6_K>(TensorType::q6_k, "q6_k"),         grid_format<IQ4_XS>(TensorType::iq4_xs, "iq4_xs"),
@@ -95,6 +95,6 @@ constexpr std::array kFormats = {
 
 }  // namespace
 
-std::span<const Format> super_block_formats() { return kFormats; }
+std::span<const Format> super_block_formats() { return kSuperBlockFormats; }
 
 }  // namespace weft

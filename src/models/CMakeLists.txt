@@ -6,3 +6,5 @@ weft_library(models
 if(NOT EMSCRIPTEN)
   target_sources(weft_models PRIVATE local_model.cpp)
 endif()
+# Families use the same names for their parts.
+weft_compile_apart(gpt2.cpp llama.cpp nanbeige.cpp)

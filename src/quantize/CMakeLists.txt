@@ -1,7 +1,6 @@
-set(glue calibrate.cpp corpus.cpp output.cpp quantize.cpp record.cpp source.cpp work_folder.cpp)
 weft_library(quantize
-  SOURCES ${glue} budget.cpp conversion.cpp dense.cpp derivatives.cpp fit.cpp metric.cpp network.cpp regression.cpp
-          rounding.cpp sensitivity.cpp
+  SOURCES budget.cpp calibrate.cpp conversion.cpp corpus.cpp dense.cpp derivatives.cpp fit.cpp metric.cpp network.cpp
+          output.cpp quantize.cpp record.cpp regression.cpp rounding.cpp sensitivity.cpp source.cpp work_folder.cpp
   USES weft_validate)
-# Their time goes to what they call, so optimising them would only slow the build.
-set_source_files_properties(${glue} budget.cpp conversion.cpp fit.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Highway includes each of these once for every instruction set.
+weft_compile_apart(dense.cpp rounding.cpp)

@@ -19,7 +19,9 @@ std::string file_with(const std::string& header, size_t data_bytes) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + header + std::string(data_bytes, '\0');
 }
 
-Safetensors parse(std::string_view bytes) { return read_safetensors(source_of(bytes), "m.safetensors").get(); }
+Safetensors parse_safetensors(std::string_view bytes) {
+  return read_safetensors(source_of(bytes), "m.safetensors").get();
+}
 
 class SafetensorsFile : public ScratchFolder {
  protected:
@@ -55,7 +57,7 @@ TEST_F(SafetensorsFile, RoundTripsThroughSuspendingReads) {
 TEST_F(SafetensorsFile, EveryTruncationIsRefused) {
   const std::string bytes = sample();
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FAILS(parse(bytes.substr(0, size)), "corrupt_file: m.safetensors");
+    EXPECT_FAILS(parse_safetensors(bytes.substr(0, size)), "corrupt_file: m.safetensors");
   }
 }
 
@@ -65,7 +67,7 @@ TEST_F(SafetensorsFile, CorruptionIsRefusedOrStaysInBounds) {
   int refused = 0;
   for (int trial = 0; trial < 5000; ++trial) {
     refused += !error_of([&] {
-                  for (const auto& [name, tensor] : parse(corrupted(bytes, bytes.size(), random)).tensors) {
+                  for (const auto& [name, tensor] : parse_safetensors(corrupted(bytes, bytes.size(), random)).tensors) {
                     ASSERT_EQ(read_floats(tensor).get().size(),
                               std::reduce(tensor.shape.begin(), tensor.shape.end(), uint64_t{1}, std::multiplies()));
                   }
@@ -75,10 +77,10 @@ TEST_F(SafetensorsFile, CorruptionIsRefusedOrStaysInBounds) {
 }
 
 TEST(Safetensors, OtherDtypesFailOnlyWhenNeeded) {
-  const Safetensors file = parse(file_with(R"({"__metadata__": {"format": "pt"},
+  const Safetensors file = parse_safetensors(file_with(R"({"__metadata__": {"format": "pt"},
       "mask": {"dtype": "BOOL", "shape": [3], "data_offsets": [0, 3]},
       "w": {"dtype": "F32", "shape": [1], "data_offsets": [3, 7]}})",
-                                           7));
+                                                       7));
   EXPECT_THAT(read_floats(*file.find("w")).get(), ElementsAre(0));
   EXPECT_FAILS(file.find("mask"), "unsupported: tensor mask has dtype BOOL");
 }
@@ -87,7 +89,9 @@ TEST(Safetensors, NamesWhatIsWrong) {
   const auto entry = [](const std::string& shape, const std::string& offsets) {
     return R"({"dtype": "F32", "shape": )" + shape + R"(, "data_offsets": )" + offsets + "}";
   };
-  const auto read = [](const std::string& tensor) { return parse(file_with(R"({"w": )" + tensor + "}", 8)); };
+  const auto read = [](const std::string& tensor) {
+    return parse_safetensors(file_with(R"({"w": )" + tensor + "}", 8));
+  };
   EXPECT_FAILS(read("[]"), "tensor w has no valid dtype");
   EXPECT_FAILS(read(entry("[-2]", "[0, 8]")), "no valid shape");
   EXPECT_FAILS(read(entry("[2.5]", "[0, 8]")), "no valid shape");
@@ -96,7 +100,7 @@ TEST(Safetensors, NamesWhatIsWrong) {
   EXPECT_FAILS(read(entry("[4611686018427387906]", "[0, 8]")), "impossibly large");
   EXPECT_FAILS(read(entry("[1]", "[0, 4]")), "4 of its bytes belong to no tensor");
   EXPECT_FAILS(read(entry("[2]", "[0, 8]") + R"(, "x": )" + entry("[1]", "[4, 8]")), "tensor x overlaps");
-  EXPECT_FAILS(parse("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
+  EXPECT_FAILS(parse_safetensors("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
 }
 
 TEST_F(SafetensorsFile, JoinsShardsAsTheIndexSays) {
