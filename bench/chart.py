@@ -2,6 +2,7 @@
 """Draws the headline chart from run.py's JSON: chart.py RESULTS.json CHART.svg"""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ SERIES = [
     ("ort:{}:hide=matrices", "ONNX Runtime Web", "#9ca3af"),
     ("wllama:{}", "wllama", "#9ca3af"),
 ]
+RUN_OPTIONS = re.compile(r":(runs|check|generate)=\d+")
 PANELS = {"decode_tokens_per_s": "Decode, tokens/s", "prefill_tokens_per_s": "Prefill, tokens/s"}
 LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, ROW_HEIGHT = 270, 310, 240, 20
 STYLE = """text { font: 13px system-ui, sans-serif; fill: #1f2328 } .title { font-weight: 600 }
@@ -28,7 +30,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 
 def draw(results: list[dict[str, Any]]) -> str:
-    timings = {result["job"]: result["timings"][0] for result in results if "error" not in result}
+    timings = {RUN_OPTIONS.sub("", result["job"]): result["timings"][0] for result in results if "error" not in result}
     parts = [text(LABEL_WIDTH + i * PANEL_WIDTH, 16, title, "title") for i, title in enumerate(PANELS.values())]
     y = 16
     for shape in SHAPES:
