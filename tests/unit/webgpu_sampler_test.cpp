@@ -79,7 +79,10 @@ TEST(GpuSampler, MasksBiasesAndLogprobsAreTheCpus) {
       row.position = position;
       if (row.sequence != 2 && (position + row.sequence) % 3 != 0) {
         TokenMask mask(kVocabulary / 32 + 1);
-        std::ranges::generate(mask, [&] { return random() & random(); });
+        std::ranges::generate(mask, [&] {
+          const auto half = random();
+          return half & random();
+        });
         backend->allow_only(row.sequence, position, mask);
         samplers[row.sequence].allow_only(position, mask);
       }
