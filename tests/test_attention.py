@@ -176,13 +176,17 @@ def test_the_export_matches_the_catalogue(weft, tmp_path):
     assert all(f"`{name}`" in page for name in variants)
 
     dtypes = {"f32": np.float32, "f16": np.float16, "bf16": bfloat16, "bool": bool, "i64": np.int64}
-    for test in json.loads((tmp_path / "test.json").read_text())["cases"]:
+    tests = json.loads((tmp_path / "test.json").read_text())
+    for test in tests["cases"]:
         inputs = {
             name: np.reshape(x["data"], x["shape"]).astype(dtypes[x["dtype"]]) for name, x in test["inputs"].items()
         }
-        for name, expected in checked_case(test["name"], inputs, test["attributes"], test["outputs"]).expected.items():
+        case = checked_case(test["name"], inputs, test["attributes"], test["outputs"])
+        for name, expected in case.expected.items():
             output = test["outputs"][name]
             np.testing.assert_allclose(np.reshape(output["data"], output["shape"]), expected, atol=1e-7)
+            case.tolerance[name] = tests["tolerance"][output["dtype"]]
+        check(weft, case, *GPU)
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -23,23 +23,32 @@ struct Arguments {
 };
 
 void declare(CLI::App& command, Arguments& arguments) {
-  CLI::Option* input = command.add_option("INPUT", arguments.input,
-                                          "A safetensors file with Q, K, V and any other inputs, by ONNX's names");
-  CLI::Option* output =
-      command.add_option("-o,--output", arguments.output, "The safetensors file to write")->needs(input);
+  CLI::Option* input =
+      command
+          .add_option("INPUT", arguments.input, "A safetensors file with Q, K, V and any other inputs, by ONNX's names")
+          ->option_text("FILE");
+  CLI::Option* output = command.add_option("-o,--output", arguments.output, "The safetensors file to write")
+                            ->option_text("FILE")
+                            ->needs(input);
   command.add_option("--attr", arguments.attributes, "An attribute, such as is_causal=1; may be repeated")
       ->option_text("NAME=VALUE")
       ->allow_extra_args(false)
       ->needs(input);
   command
-      .add_option("--outputs", arguments.outputs, "Any of Y (the default),present_key,present_value,qk_matmul_output")
+      .add_option("--outputs", arguments.outputs,
+                  "Any of Y (the default), present_key, present_value, qk_matmul_output")
+      ->option_text("NAME,...")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->needs(input);
   command.add_option("--variant", arguments.method.variant, "Forces one of --list's ways to compute on a GPU")
+      ->option_text("NAME")
       ->needs(input);
-  CLI::Option* list = command.add_flag("--list", arguments.list, "Lists the variants")->excludes(input);
-  command.add_flag("--json", arguments.json, "Lists them as the kernel package's catalogue")->needs(list);
+  CLI::Option* list =
+      command.add_flag("--list", arguments.list, "Lists the variants")->option_text(" ")->excludes(input);
+  command.add_flag("--json", arguments.json, "With --list, prints the kernel package's catalogue")
+      ->option_text(" ")
+      ->needs(list);
   command.add_option("--export", arguments.export_folder, "Writes the kernel package, and with INPUT that case's plan")
       ->option_text("DIR")
       ->excludes(output)

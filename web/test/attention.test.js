@@ -37,6 +37,13 @@ for (const variant of Object.keys(catalogue.webgpu.variants)) {
   test(`${variant} matches the f64 reference`, () => expectPasses(seeded, { device, variant }, least));
 }
 
+test("the tiles that hardware gets match too", () => {
+  const sizes = { lanes: 4, keys: 2, rows: 4, teams: 16, step: 3, value_step: 16, run: 2 };
+  const tuning = Object.entries(sizes).map(([name, size]) => `attention_${name}=${size}`);
+  const onlyY = seeded.slice(0, 12).filter(({ expected }) => !expected.qk_matmul_output);
+  return expectPasses(onlyY, { device, variant: "flash", tuning: tuning.join() });
+});
+
 test("buffers beyond the largest binding are bound in windows", async () => {
   const limits = new Proxy(
     { maxStorageBufferBindingSize: 40_000 },
