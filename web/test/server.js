@@ -18,6 +18,7 @@ export async function serve(handle) {
 }
 
 export function sendFile(response, path, range) {
+  if (path.endsWith("/")) return sendFile(response, `${path}index.html`, range);
   const { size, mtimeMs } = statSync(path, { throwIfNoEntry: false }) ?? {};
   if (size === undefined) return response.writeHead(404).end();
   const [, first = 0, last = size] = range?.match(/^bytes=(\d+)-(\d+)$/) ?? [];
