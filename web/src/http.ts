@@ -1,5 +1,5 @@
 import { asWeftError, throwIfAborted, WeftError } from "./errors.js";
-import { CHUNK_BYTES, ChunkedSource, type Source } from "./source.js";
+import { CHUNK_BYTES, ChunkedSource, readAll, type Source } from "./source.js";
 
 const RETRY_DELAYS_MS = [0, 500, 2000];
 /** How long a cached model waits to hear whether it is out of date. */
@@ -88,8 +88,8 @@ export function httpFile(url: URL, context: HttpContext, knownSize?: number): Pr
     if (Number.isNaN(size)) throw new WeftError("io", `the server does not tell the size of ${shown(url)}`);
     checkLength(head, Math.min(size, CHUNK_BYTES));
     const origin = { url, redirected: new URL(first.url), etag: first.headers.get("ETag") };
-    const source = new ChunkedSource(shown(url), size, async (offset, length) => {
-      if (offset > 0 || !head) return readRange(origin, context, offset, length);
+    const source = new ChunkedSource(shown(url), size, async (offset, length, spare) => {
+      if (offset > 0 || !head) return readRange(origin, context, { offset, length, spare });
       const bytes = head;
       head = undefined;
       return bytes;
@@ -107,8 +107,7 @@ function fetchRange(url: URL, { signal, headers }: HttpContext, offset: number, 
 function readRange(
   { url, redirected, etag }: { url: URL; redirected: URL; etag: string | null },
   context: HttpContext,
-  offset: number,
-  length: number,
+  { offset, length, spare }: { offset: number; length: number; spare?: Uint8Array },
 ): Promise<Uint8Array> {
   return retrying(url, context.signal, async (isRetry) => {
     // Going straight to where the first request led saves a round trip, until that address expires.
@@ -121,7 +120,9 @@ function readRange(
       throw new Error(`HTTP ${response.status} in reply to a range`);
     }
     if (response.headers.get("ETag") !== etag) throw new Error("it changed during the download");
-    return checkLength(new Uint8Array(await response.arrayBuffer()), length);
+    // A body of unstated length could be longer than asked for, which filling a buffer would not notice.
+    const isExact = Number(response.headers.get("Content-Length")) === length;
+    return checkLength(await readAll(response, length, isExact ? spare : undefined), length);
   });
 }
 

@@ -35,23 +35,30 @@ export function bytesSource(bytes: Uint8Array): Source {
 }
 
 export function blobSource(blob: Blob): Source<Uint8Array> {
-  const readRange: ReadRange = (offset, length, spare) => readBlob(blob.slice(offset, offset + length), spare);
+  const readRange: ReadRange = (offset, length, spare) => readAll(blob.slice(offset, offset + length), length, spare);
   return new ChunkedSource(blob instanceof File ? blob.name : "the model", blob.size, readRange);
 }
 
 /** Chromium collects a reader that only its pending read refers to, and the read then never ends. */
 const activeReaders = new Set<ReadableStreamBYOBReader>();
 
-/** Filling a buffer again takes Chromium half as long as making one, but needs byte streams, which Safari lacks. */
-async function readBlob(blob: Blob, spare?: Uint8Array): Promise<Uint8Array> {
-  if (!spare || spare.length !== blob.size || !globalThis.ReadableStreamBYOBReader) {
-    return new Uint8Array(await blob.arrayBuffer());
+/** Null where byte streams are missing, as in Safari. */
+function byteReader(body: Blob | Response): ReadableStreamBYOBReader | null {
+  try {
+    return (body instanceof Blob ? body.stream() : body.body)?.getReader({ mode: "byob" }) ?? null;
+  } catch {
+    return null;
   }
-  const reader = blob.stream().getReader({ mode: "byob" });
+}
+
+/** Filling a buffer again takes Chromium half as long as making one, and leaves nothing to collect. */
+export async function readAll(body: Blob | Response, length: number, spare?: Uint8Array): Promise<Uint8Array> {
+  const reader = spare?.length === length && byteReader(body);
+  if (!reader) return new Uint8Array(await body.arrayBuffer());
   activeReaders.add(reader);
   try {
     let [buffer, filled] = [spare.buffer as ArrayBuffer, 0];
-    while (filled < blob.size) {
+    while (filled < length) {
       const { value } = await reader.read(new Uint8Array(buffer, filled));
       if (!value?.length) throw new Error("it ended early");
       [buffer, filled] = [value.buffer, filled + value.length];

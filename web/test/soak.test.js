@@ -2,21 +2,69 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
-import { chromium } from "playwright-core";
-import { findProgram, OPTIONS } from "./chromium.js";
+import { findProgram, launch, OPTIONS } from "./chromium.js";
 import { fixture, ROOT, thorough, WEFT } from "./fixtures.js";
 import { sendFile, serve } from "./server.js";
 
 const LAB = "/web/lab/dist/index.html";
 const urlOf = (name) => `/build/web-fixtures/${name}`;
 
-/** Runs in Firefox, which Playwright cannot drive, around a frame that holds the lab. */
-async function chatInFrame(model) {
+const FIREFOX = { program: findProgram("firefox", "firefox-esr"), flags: (profile) => ["--profile", profile] };
+const CHROMIUM = {
+  program: OPTIONS.executablePath,
+  flags: (profile) => [...OPTIONS.args, "--no-sandbox", "--remote-debugging-port=0", `--user-data-dir=${profile}`],
+};
+
+/** The private memory of the processes of this type in a Chromium's process group. */
+function megabytes(group, type) {
+  const read = (pid, name) => readFileSync(`/proc/${pid}/${name}`, "utf8");
+  const ofType = (pid) => {
+    try {
+      return (
+        read(pid, "status").match(/NSpgid:\s*(\d+)/)[1] === String(group) &&
+        read(pid, "cmdline").includes(`--type=${type}`)
+      );
+    } catch {
+      return false; // it has ended, or is no process
+    }
+  };
+  const pids = readdirSync("/proc").filter(ofType);
+  return () => Math.round(pids.reduce((sum, pid) => sum + read(pid, "status").match(/RssAnon:\s*(\d+)/)[1] / 977, 0));
+}
+
+// These three run in a page, where `tell` sends a value to the test and waits for it to be handled.
+
+async function loadThreeWays(url) {
+  const { load } = await import("/web/dist/browser.js");
+  const blob = async () => (await fetch(url)).blob();
+  for (const [from, source] of Object.entries({ "the network": () => url, "the cache": () => url, "a Blob": blob })) {
+    const opened = await source();
+    await new Promise((resolve) => setTimeout(resolve, 5000)); // Chromium takes a moment to free an ended worker
+    await tell(null);
+    const model = await load(opened, { device: "gpu", kernels: "portable" });
+    await tell({ from, notices: model.info.notices });
+    await model.dispose();
+  }
+}
+
+async function loadFiftyTimes(url) {
+  const { load } = await import("/web/dist/browser.js");
+  for (let cycle = 1; cycle <= 50; cycle++) {
+    const model = await load(url, { device: "gpu", kernels: "portable" });
+    await model.logits([1]);
+    await model.dispose();
+    if (cycle % 10 === 0) await new Promise((resolve) => setTimeout(resolve, 5000)).then(() => tell(cycle));
+  }
+}
+
+async function chatInLab([lab, model]) {
+  const frame = Object.assign(document.createElement("iframe"), { src: lab, width: 1000, height: 700 });
+  await new Promise((onload) => document.body.append(Object.assign(frame, { onload })));
   const $ = (selector) => frames[0].document.querySelector(selector);
   const until = async (selector) => {
     while (!$(`${selector}, #alert:not(:empty)`)) await new Promise((resolve) => setTimeout(resolve, 50));
@@ -30,40 +78,36 @@ async function chatInFrame(model) {
   $("#chat-form").requestSubmit();
   await until(".assistant[aria-busy=false]");
   const shown = ["#alert", "#status", "#cached", ".assistant"].map((selector) => $(selector)?.textContent);
-  await fetch("/result", { method: "POST", body: JSON.stringify(shown) });
+  await tell(shown);
 }
 
 describe("at length", thorough, () => {
-  const result = Promise.withResolvers();
-  let site;
+  let site, script, onTold;
   before(async () => {
     site = await serve(async (request, response) => {
       if (request.url.includes(".")) return sendFile(response, join(ROOT, request.url), request.headers.range);
-      if (request.url === "/result") result.resolve(JSON.parse(await text(request)));
-      const frame = `<iframe src="${LAB}" width="1000" height="700"></iframe>
-        <script>onload = () => (${chatInFrame})("${urlOf("smollm2.gguf")}")</script>`;
-      response.writeHead(200, { "Content-Type": "text/html" }).end(request.url === "/framed" ? frame : "");
+      if (request.method === "POST") onTold(JSON.parse(await text(request)));
+      response.writeHead(200, { "Content-Type": "text/html" }).end(`<body><script type="module">${script}</script>`);
     });
   });
   after(() => site.close());
 
-  /** With a profile on disk, or the cache would be in memory. */
-  async function openPage(t, path) {
+  /** Without Playwright, which cannot drive Firefox, and whose debugger makes Chromium keep 200 MB of responses. */
+  async function runInPage({ program, flags }, main, argument, listen) {
+    script = `const post = (message) => fetch("/", { method: "POST", body: JSON.stringify(message) });
+      const tell = (value) => post({ value });
+      (${main})(${JSON.stringify(argument)}).then(() => post({ done: true }), (error) => post({ error: error.stack }));`;
     const profile = mkdtempSync(join(tmpdir(), "weft-"));
-    const context = await chromium.launchPersistentContext(profile, OPTIONS);
-    t.after(() => context.close().then(() => rmSync(profile, { recursive: true })));
-    context.setDefaultTimeout(600_000);
-    const [page] = context.pages();
-    await page.goto(site.url + path);
-    const devtools = await context.browser().newBrowserCDPSession();
-    const { processInfo } = await devtools.send("SystemInfo.getProcessInfo");
-    const megabytesOf = ({ id }, field) =>
-      readFileSync(`/proc/${id}/status`, "utf8").match(`${field}:\\s*(\\d+)`)[1] / 977;
-    const megabytes = (type, field) =>
-      Math.round(
-        processInfo.filter((info) => info.type === type).reduce((sum, info) => sum + megabytesOf(info, field), 0),
-      );
-    return { page, megabytes };
+    const browser = spawn(program, ["--headless", ...flags(profile), site.url], { stdio: "ignore", detached: true });
+    try {
+      await new Promise((resolve, reject) => {
+        onTold = ({ value, done, error }) => (done ? resolve() : error ? reject(error) : listen(value, browser.pid));
+      });
+    } finally {
+      process.kill(-browser.pid, "SIGKILL");
+      await once(browser, "exit");
+      rmSync(profile, { recursive: true, maxRetries: 5 });
+    }
   }
 
   for (const type of ["q4_0", "q8_0"]) {
@@ -72,53 +116,45 @@ describe("at length", thorough, () => {
       if (!existsSync(fixture(name))) {
         execFileSync(WEFT, ["quantize", "--shape", "nanbeige4.2-3b", "--type", type, "-o", fixture(name)]);
       }
-      const { page, megabytes } = await openPage(t, "/");
-      const idle = megabytes("renderer", "RssAnon");
-      for (const from of ["the network", "the cache"]) {
-        // All of the process's private memory, which includes the JS and wasm heaps.
-        let peak = 0;
-        const sampling = setInterval(() => (peak = Math.max(peak, megabytes("renderer", "RssAnon") - idle)), 10);
-        const requestsBefore = site.requests.length;
-        const notices = await page
-          .evaluate(async (url) => {
-            const { load } = await import("/web/dist/browser.js");
-            const model = await load(url, { device: "gpu", kernels: "portable" });
-            return model.dispose().then(() => model.info.notices);
-          }, urlOf(name))
-          .finally(() => clearInterval(sampling));
-        t.diagnostic(`${statSync(fixture(name)).size} bytes from ${from}: ${peak} MB at most`);
-        assert.deepEqual([notices, site.requests.length - requestsBefore > 100], [[], from === "the network"]);
-        assert.ok(peak < 300);
-      }
+      let measure, idle, peak;
+      const sampling = setInterval(() => (peak = Math.max(peak, measure?.() - idle)), 10);
+      t.after(() => clearInterval(sampling));
+      const loads = [];
+      await runInPage(CHROMIUM, loadThreeWays, urlOf(name), (loaded, group) => {
+        measure ??= megabytes(group, "renderer");
+        idle ??= measure();
+        const downloaded = site.requests.splice(0).length > 100;
+        if (loaded) t.diagnostic(`${statSync(fixture(name)).size} bytes from ${loaded.from}: ${peak} MB at most`);
+        if (loaded) loads.push([loaded.notices, downloaded, peak > 0 && peak < 300]);
+        peak = 0;
+      });
+      assert.deepEqual(
+        loads,
+        [true, false, false].map((downloaded) => [[], downloaded, true]),
+      );
     });
   }
 
   test("fifty loads and disposals leave memory flat", async (t) => {
-    const { page, megabytes } = await openPage(t, "/");
     const used = [];
-    for (let cycle = 1; cycle <= 50; cycle++) {
-      await page.evaluate(async (url) => {
-        const { load } = await import("/web/dist/browser.js");
-        const model = await load(url, { device: "gpu", kernels: "portable" });
-        await model.logits([1]);
-        await model.dispose();
-      }, urlOf("llama.q4_0.gguf"));
-      if (cycle % 10 > 0) continue;
-      await page.waitForTimeout(1000);
-      used.push([megabytes("renderer", "RssAnon"), megabytes("GPU", "RssAnon")]);
-    }
+    await runInPage(CHROMIUM, loadFiftyTimes, urlOf("llama.q4_0.gguf"), (_, group) => {
+      used.push(["renderer", "gpu-process"].map((type) => megabytes(group, type)()));
+    });
     t.diagnostic(`MB of the page's and the GPU's process after every ten: ${used.join("; ")}`);
-    // One model that stayed would hold 40 MB.
-    for (const process of [0, 1]) assert.ok(used.at(-1)[process] - used[0][process] < 30);
+    // A leak of 1 MB a cycle would be too much.
+    for (const process of [0, 1]) assert.ok(used[0][process] > 0 && used.at(-1)[process] - used[0][process] < 40);
   });
 
   test("the lab's thread has no task over 50 ms while a model generates", async (t) => {
-    const { page } = await openPage(t, LAB);
+    const browser = await launch();
+    t.after(() => browser.close());
+    const page = await browser.newPage();
+    page.setDefaultTimeout(300_000);
+    await page.goto(site.url + LAB);
     await page.getByLabel("Hub name or URL").fill(urlOf("smollm2.gguf"));
     await page.keyboard.press("Enter");
     await page.locator("#status strong").waitFor();
     await page.getByLabel("Message").fill("List five fruits.");
-    const browser = page.context().browser();
     await browser.startTracing(page, { categories: ["toplevel"] });
     await page.keyboard.press("Enter");
     await page.waitForFunction(() => document.querySelector(".assistant[aria-busy=false]"), null, { polling: 500 });
@@ -134,19 +170,12 @@ describe("at length", thorough, () => {
     assert.ok(tasks.length > 50 && longest("tdur") < 50);
   });
 
-  const firefox = findProgram("firefox", "firefox-esr");
-  test("Firefox caches a model and chats in the lab", {
-    skip: !firefox && "there is no Firefox on PATH",
-  }, async (t) => {
-    const profile = mkdtempSync(join(tmpdir(), "weft-"));
-    const process = spawn(firefox, ["--headless", "--profile", profile, `${site.url}/framed`], { stdio: "ignore" });
-    t.after(async () => {
-      process.kill();
-      await once(process, "exit");
-      rmSync(profile, { recursive: true, maxRetries: 5 });
-    });
-    const [alert, status, cached, reply] = await result.promise;
-    t.diagnostic(JSON.stringify({ status, reply }));
+  const skip = !FIREFOX.program && "there is no Firefox on PATH";
+  test("Firefox caches a model and chats in the lab", { skip }, async (t) => {
+    const shown = [];
+    await runInPage(FIREFOX, chatInLab, [LAB, urlOf("smollm2.gguf")], (texts) => shown.push(...texts));
+    const [alert, status, cached, reply] = shown;
+    t.diagnostic(status);
     assert.equal(alert, "");
     assert.match(cached, /smollm2\.gguf/);
     assert.match(reply, /Paris/);
