@@ -143,6 +143,7 @@ export class ModelCache implements Keeper {
     if (isStored && isWhole) return this.#use(handle, known);
 
     const download = await remote.open(name);
+    if (download && !download.version) this.#discards = true; // the rest would pass for the whole model
     if (!download?.version || !this.storing) return download?.source ?? null;
     const { version, source } = download;
     const isSame = known?.version === version && known.size === source.size;
