@@ -157,3 +157,11 @@ def test_dead_features_and_hardly_any_text_do_no_harm(calibrate, tiny, quantized
 def test_what_cannot_be_done_is_refused_and_leaves_nothing(weft, tiny, tmp_path, flags, cause):
     assert cause in weft.error("quantize", tiny("llama"), "-o", tmp_path / "model.gguf", *flags)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_output_overwrites_the_calibration_text(weft, tiny, tmp_path):
+    text = tmp_path / "text"
+    text.write_text(ENGLISH[:100])
+    for flag in ("--calibration", "--save-calibration"):
+        assert "overwrite" in weft.error("quantize", tiny("llama"), "-o", text, flag, text)
+    assert text.read_text() == ENGLISH[:100]

@@ -96,6 +96,9 @@ QuantizeReport quantize(const Source& source, QuantizeOptions options) {
   std::optional<OutputFile> text_file;
   if (!options.text_output.empty()) {
     source.check_spared_by(options.text_output);
+    if (fs::weakly_canonical(fs::absolute(options.text_output)) == fs::weakly_canonical(fs::absolute(options.output))) {
+      fail(ErrorKind::invalid_input, "the model would overwrite the saved calibration text");
+    }
     text_file.emplace(options.text_output);
   }
   Calibration calibration(source, options.calibration);
