@@ -52,10 +52,10 @@ async function loadThreeWays(url) {
   }
 }
 
-async function loadFiftyTimes(url) {
+async function loadFiftyTimes([url, device]) {
   const { load } = await import("/web/dist/browser.js");
   for (let cycle = 1; cycle <= 50; cycle++) {
-    const model = await load(url, { device: "gpu", kernels: "portable" });
+    const model = await load(url, { device, kernels: "portable" });
     await model.logits([1]);
     await model.dispose();
     if (cycle % 10 === 0) await new Promise((resolve) => setTimeout(resolve, 5000)).then(() => tell(cycle));
@@ -126,6 +126,7 @@ describe("at length", thorough, () => {
         const downloaded = site.requests.splice(0).length > 100;
         if (loaded) t.diagnostic(`${statSync(fixture(name)).size} bytes from ${loaded.from}: ${peak} MB at most`);
         if (loaded) loads.push([loaded.notices, downloaded, peak > 0 && peak < 300]);
+        if (loads.length === 3) clearInterval(sampling); // before the browser ends
         peak = 0;
       });
       assert.deepEqual(
@@ -135,15 +136,17 @@ describe("at length", thorough, () => {
     });
   }
 
-  test("fifty loads and disposals leave memory flat", async (t) => {
-    const used = [];
-    await runInPage(CHROMIUM, loadFiftyTimes, urlOf("llama.q4_0.gguf"), (_, group) => {
-      used.push(["renderer", "gpu-process"].map((type) => megabytes(group, type)()));
+  for (const device of ["cpu", "gpu"]) {
+    test(`fifty loads and disposals on the ${device} leave memory flat`, async (t) => {
+      const used = [];
+      await runInPage(CHROMIUM, loadFiftyTimes, [urlOf("llama.q4_0.gguf"), device], (_, group) => {
+        used.push(["renderer", "gpu-process"].map((type) => megabytes(group, type)()));
+      });
+      t.diagnostic(`MB of the page's and the GPU's process after every ten: ${used.join("; ")}`);
+      // A leak of 1 MB a cycle would be too much.
+      for (const process of [0, 1]) assert.ok(used[0][process] > 0 && used.at(-1)[process] - used[0][process] < 40);
     });
-    t.diagnostic(`MB of the page's and the GPU's process after every ten: ${used.join("; ")}`);
-    // A leak of 1 MB a cycle would be too much.
-    for (const process of [0, 1]) assert.ok(used[0][process] > 0 && used.at(-1)[process] - used[0][process] < 40);
-  });
+  }
 
   test("the lab's thread has no task over 50 ms while a model generates", async (t) => {
     const browser = await launch();

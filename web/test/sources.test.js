@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { appendFileSync, cpSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -44,6 +44,26 @@ test("a GGUF and a folder load from URLs", async (t) => {
   await assertLoads(`${url}/${GGUF}`, GGUF);
   await assertLoads(new URL(`${url}/llama/`), "llama");
   await refuses(load(`${url}/absent.gguf`, CPU), "io", /absent\.gguf/);
+});
+
+test("tensors beyond 4 GB are read from a path and by ranges", async (t) => {
+  // A sparse file, in which an unused tensor comes first.
+  const [GAP, folder] = [5 * 2 ** 30, fixture("far")];
+  cpSync(fixture("llama"), folder, { recursive: true });
+  t.after(() => rmSync(folder, { recursive: true }));
+  const file = readFileSync(`${folder}/model.safetensors`);
+  const dataStart = 8 + Number(file.readBigUInt64LE());
+  const shift = (name, value) => (name === "data_offsets" ? value.map((offset) => offset + GAP) : value);
+  const gap = {
+    "model.layers.0.self_attn.rotary_emb.inv_freq": { dtype: "F32", shape: [GAP / 4], data_offsets: [0, GAP] },
+  };
+  const header = JSON.stringify({ ...gap, ...JSON.parse(file.subarray(8, dataStart), shift) });
+  const start = Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), Buffer.from(header)]);
+  writeFileSync(`${folder}/model.safetensors`, start);
+  truncateSync(`${folder}/model.safetensors`, start.length + GAP);
+  appendFileSync(`${folder}/model.safetensors`, file.subarray(dataStart));
+  await assertLoads(folder, "llama");
+  await assertLoads(`${(await serveFor(t, withRanges)).url}/far/`, "llama", { cache: false, maxBytes: Infinity });
 });
 
 test("a server that ignores ranges is asked once", async (t) => {
