@@ -10,6 +10,13 @@ cd "$WEFT_ROOT"
 [ -f build/wasm/build.ninja ] || emcmake cmake --preset wasm
 cmake --build build/wasm --target weft_wasm weft_attention_wasm "$@"
 
+# Tests may be reading what is up to date.
+built=web/lab/dist/index.html
+if [[ -f $built && -d web/dist ]]; then
+  changed=$(find web build/wasm/*.wasm \( -name node_modules -o -name dist \) -prune -o -type f -newer $built -print)
+  [[ -n $changed ]] || exit 0
+fi
+
 rm -rf web/dist
 web/node_modules/.bin/tsc --project web
 cp build/wasm/{weft,weft_attention}.{js,wasm} web/dist

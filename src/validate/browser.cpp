@@ -63,7 +63,9 @@ Candidate Browser::open_weft(const Subject& model, const LoadOptions& options) {
                          {"kvCache", options.cache == CacheFormat::q8 ? "q8" : "f16"},
                          {"tuning", options.tuning}};
   const Json command = {{"open", "weft"}, {"gguf", model.source.gguf}, {"settings", settings}};
-  Candidate candidate = open(command, files_in(options_.web / "dist"), model.files);
+  Files package = files_in(options_.web / "dist");
+  for (const auto& [name, file] : files_in(options_.web / "dist/attention")) package["attention/" + name] = file;
+  Candidate candidate = open(command, package, model.files);
   candidate.info.variant = model.types();
   candidate.info.weights = model.identity;
   return candidate;

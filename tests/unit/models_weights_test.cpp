@@ -78,6 +78,7 @@ TEST(RandomModel, HasThePublishedNumberOfParameters) {
 
 TEST(RandomModel, RowsDifferAndHaveAboutUnitLength) {
   for (const Format& format : all_formats()) {
+    if (format.block_values > 128) continue;  // wider than the shape
     const Model model = random_model("tiny", format.type);
     const std::vector<float> values = read_floats(model.tensors.at("blk.1.ffn_up.weight")).get();
     std::set<std::vector<float>> rows;

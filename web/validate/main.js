@@ -7,6 +7,15 @@ const post = (kind, body = "") => fetch(kind, { method: "POST", body: new Blob([
 let engine;
 let answered = 0;
 
+/** A browser that has just started answers null while it falls back from a GPU that it cannot use. */
+async function findAdapter() {
+  for (let tries = 1; ; tries++) {
+    const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+    if (adapter || tries === 10) return adapter;
+    await new Promise((resolve) => setTimeout(resolve, 500));
+  }
+}
+
 async function carryOut(command) {
   if (!command.open) {
     show(`Running on ${engine.info.device}: ${answered++} requests answered.`);
@@ -15,7 +24,7 @@ async function carryOut(command) {
   show("Loading a model.");
   await engine?.close();
   engine = undefined;
-  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  const adapter = await findAdapter();
   if (!adapter) throw new Error("there is no WebGPU adapter");
   engine = await (await import(`./${command.open}.js`)).open(command, adapter.info);
   const browser = navigator.userAgent.match(/(Firefox|Chrome|Safari)\/\d+/)?.[0].replace("/", " ") ?? "a browser";
