@@ -30,8 +30,11 @@ class Reference:
 
     @torch.no_grad()
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
-        hidden = self.model.get_input_embeddings()(torch.tensor([tokens]))
-        return self.logits_from(hidden).numpy()
+        ids = torch.tensor([tokens])
+        if self.config["model_type"] == "nanbeige":
+            return self.logits_from(self.model.get_input_embeddings()(ids)).numpy()
+        logits: NDArray[np.float32] = self.model(ids, use_cache=False).logits[0].numpy()
+        return logits
 
     def logits_from(self, hidden: torch.Tensor) -> torch.Tensor:
         if self.config["model_type"] == "nanbeige":

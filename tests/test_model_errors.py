@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from tiny_models import VARIANTS
+from tiny_models import FAMILIES, VARIANTS
 
 
 @pytest.fixture
@@ -36,7 +36,8 @@ NANBEIGE_FEATURES += ["enable_depth_attention", "qk_layernorm", "mlp_bias", "ngr
         ("llama", {"model_type": "mamba"}, '"mamba" is not supported'),
         ("llama", {"model_type": None}, "model_type is missing"),
         ("llama", {"hidden_act": "gelu"}, 'hidden_act = "gelu"'),
-        ("llama", {"rope_scaling": {"rope_type": "yarn", "factor": 4}}, 'rope_scaling.rope_type = "yarn"'),
+        ("llama", {"rope_scaling": {"rope_type": "longrope"}}, 'rope_scaling.rope_type = "longrope"'),
+        ("llama", {"rope_scaling": {"rope_type": "yarn", "factor": 4, "mscale": 0.7}}, "mscale"),
         ("llama", {"rope_parameters": {"rope_type": "dynamic"}}, "dynamic"),
         ("llama", {"rope_scaling": {"type": "linear"}}, "factor is missing"),
         ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
@@ -62,11 +63,26 @@ NANBEIGE_FEATURES += ["enable_depth_attention", "qk_layernorm", "mlp_bias", "ngr
         ("nanbeige", {"num_loops": 10**6}, "num_loops"),
         ("nanbeige", {"loop_loss_weights": [0.5] * 99}, "num_loops"),
         *[("nanbeige", {feature: True}, feature) for feature in NANBEIGE_FEATURES],
+        ("qwen2", {"use_sliding_window": True}, "use_sliding_window"),
+        ("qwen3", {"layer_types": ["full_attention", "sliding_attention"]}, '"sliding_attention"'),
+        ("qwen3", {"model_type": "qwen3_moe"}, '"qwen3_moe" is not supported'),
+        ("smollm3", {"no_rope_layers": [1, 0]}, "no_rope_layers"),
+        ("phi4", {"partial_rotary_factor": 0.5}, "short_factor"),
+        ("phi4", {"rope_scaling": {"type": "longrope"}}, "short_factor is missing"),
+        ("gemma3", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma4", {"enable_moe_block": True}, "enable_moe_block"),
+        ("gemma4", {"num_kv_shared_layers": 6}, "num_kv_shared_layers"),
+        ("gemma4", {"per_layer_config": {"1": {"sliding_window": 3}}}, "per_layer_config.1.sliding_window"),
+        ("lfm2", {"conv_bias": True}, "conv_bias"),
+        ("lfm2", {"conv_L_cache": 4}, "conv.conv.weight has shape [128, 3]"),
+        ("qwen35", {"linear_value_head_dim": 64}, "linear_value_head_dim"),
+        ("qwen35", {"linear_num_key_heads": 3}, "time_step_rank"),
     ],
 )
 def test_config(refusal, tiny, tmp_path, name, changes, cause):
     shutil.copy(tiny(name) / "model.safetensors", tmp_path)
-    (tmp_path / "config.json").write_text(json.dumps(changed(VARIANTS[name].config, changes)))
+    (tmp_path / "config.json").write_text(json.dumps(changed((VARIANTS | FAMILIES)[name].config, changes)))
     assert cause in refusal(tmp_path)
 
 
@@ -129,7 +145,7 @@ def rewrite_gguf(tiny, quantized, tmp_path_factory):
         ({"llama.expert_count": 8}, "expert_count = 8"),
         ({"llama.final_logit_softcapping": 30.0}, "softcapping"),
         ({"llama.num_loops": 2}, "num_loops"),
-        ({"llama.rope.scaling.type": "yarn"}, "yarn"),
+        ({"llama.rope.scaling.type": "longrope"}, "longrope"),
         ({"llama.rope.dimension_count": 32}, "dimension_count"),
         ({"general.sampling.top_p": 7.0}, "top_p"),
         ({"blk.1.ffn_up.weight": None}, "blk.1.ffn_up.weight is missing"),

@@ -158,6 +158,12 @@ def test_standard_keys_mean_what_they_do_in_llama_cpp(weft, case, name, tmp_path
     assert tokenize(weft, path, text, "--bos") == llama_cpp_ids(tokenizer.gguf, text)
 
 
+def test_gemma_4_tokenizes_as_in_llama_cpp(weft, case, tmp_path):
+    tokenizer = case("spm-json")
+    gemma = with_standard_keys(tokenizer.gguf, tmp_path / "gemma.gguf", model="gemma4", add_space_prefix=False)
+    assert tokenize(weft, gemma, tokenizer.corpus, "--bos") == llama_cpp_ids(gemma, tokenizer.corpus)
+
+
 def test_tokens_are_padded_to_the_model(case):
     fields = gguf.GGUFReader(case("llama3").gguf).fields
     assert fields["tokenizer.ggml.pre"].contents() == "llama-bpe"

@@ -71,6 +71,49 @@ VARIANTS = {
 }
 
 
+def relative(model_type: str, layers: int, **more: Any) -> dict[str, Any]:
+    """The sizes of the first Llama, so that a GPU compiles few new kernels."""
+    return llama(128, 2, 1, model_type=model_type, num_hidden_layers=layers, head_dim=64, pad_token_id=0) | more
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+LONG_ROPE: dict[str, Any] = {"type": "longrope", "short_factor": [1 + i / 20 for i in range(24)]}
+LONG_ROPE |= {"long_factor": [1.0 + i for i in range(24)]}
+GEMMA = {"sliding_window": 7, "final_logit_softcapping": 9.0}
+DELTA_NET = {"linear_key_head_dim": 32, "linear_value_head_dim": 32}
+DELTA_NET |= {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
+
+# Llama's descendants.
+FAMILIES = {
+    "qwen2": Variant(
+        relative("qwen2", 2, rope_theta=1e3, rope_scaling=YARN, tie_word_embeddings=True),
+        torch.bfloat16,
+        {"embed_tokens": 0.3},
+    ),
+    "qwen3": Variant(relative("qwen3", 2, rope_theta=1e6)),
+    "smollm3": Variant(relative("smollm3", 5)),
+    "phi3": Variant(relative("phi3", 2, sliding_window=7)),
+    "phi4": Variant(
+        relative("phi3", 2, rope_scaling=LONG_ROPE, partial_rotary_factor=0.75)
+        | {"max_position_embeddings": 2048, "original_max_position_embeddings": 256}
+    ),
+    "gemma3": Variant(
+        relative("gemma3_text", 4, sliding_window_pattern=3, query_pre_attn_scalar=48, **GEMMA)
+        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "rope_theta": 5e4, "rope_local_base_freq": 300.0},
+        torch.bfloat16,
+        {"embed_tokens": 0.3, "norm": 0.5},
+    ),
+    "lfm2": Variant(relative("lfm2", 4, full_attn_idxs=[1], block_ff_dim=200, block_multiple_of=32)),
+    "qwen35": Variant(relative("qwen3_5_text", 4, full_attention_interval=3, **DELTA_NET), gains={"norm": 0.5}),
+    "gemma4": Variant(
+        relative("gemma4_text", 6, layer_types=["sliding_attention", "full_attention"] * 3, **GEMMA)
+        | {"global_head_dim": 128, "num_kv_shared_layers": 2, "use_double_wide_mlp": True}
+        | {"hidden_size_per_layer_input": 64, "vocab_size_per_layer_input": VOCABULARY},
+        gains={"embed_tokens": 0.3, "q_norm": 0.15},
+    ),
+}
+
+
 @functools.cache
 def tokenizer_model() -> bytes:
     model = io.BytesIO()
@@ -90,8 +133,12 @@ def tokenizer_model() -> bytes:
 
 def random_weights(name: str, shape: torch.Size) -> torch.Tensor:
     noise = torch.randn(shape)
+    if name.endswith("A_log"):
+        return noise - 2  # some heads remember for long
+    if len(shape) == 3:
+        return 0.5 * noise
     if len(shape) == 1:
-        return 0.3 * noise + (1 if name.endswith("weight") else 0)
+        return 0.3 * noise + (1 if name.endswith(("weight", "layer_scalar")) else 0)
     if any(table in name for table in ("embed_tokens", "wte", "wpe")):
         return 0.3 * noise
     if "lm_head" in name:
@@ -101,12 +148,13 @@ def random_weights(name: str, shape: torch.Size) -> torch.Tensor:
 
 
 def write_checkpoint(name: str, folder: Path) -> Path:
-    variant = VARIANTS[name]
+    variant = (VARIANTS | FAMILIES)[name]
     options = json.loads(json.dumps(variant.config))  # transformers changes nested values in place
     model_type = options.pop("model_type").replace("nanbeige", "llama")
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(model_type, **options))
     torch.manual_seed(zlib.crc32(name.encode()))
-    for key, parameter in model.named_parameters():
+    scalars = [(key, buffer) for key, buffer in model.named_buffers() if key.endswith("layer_scalar")]
+    for key, parameter in [*model.named_parameters(), *scalars]:
         gain = next((gain for part, gain in variant.gains.items() if part in key), 1)
         parameter.data = gain * random_weights(key, parameter.shape)
     model.to(variant.dtype).save_pretrained(folder)

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "engine/processor.h"
 #include "engine_flags.h"
+#include "graph/history.h"
 #include "model_path.h"
 #include "models/model.h"
 #include "quantize/record.h"
@@ -70,20 +71,25 @@ void describe_model(const Model& model, Json& report) {
   report["head_size"] = config.head_size;
   report["vocabulary"] = config.vocabulary;
   report["context"] = config.context_length;
+  if (config.long_context) report["longest_context"] = model.longest_context();
 
   std::map<std::string, int> types;
   for (const auto& [name, tensor] : model.tensors) ++types[std::string(format_of(tensor.type).name)];
   report["tensor_types"] = types;
 
-  uint64_t token_bytes = 0;
+  uint64_t token_bytes = 0, fixed_bytes = 0;  // windows and recurrent states stop growing
+  const uint32_t ring = std::min(History(model.graph).ring(), config.context_length);
   for (const Node& node : model.graph.nodes) {
-    if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
-      token_bytes += uint64_t{2} * attention->kv_heads * attention->head_size * sizeof(uint16_t);
-    }
+    fixed_bytes += uint64_t{state_values(node)} * History::kCopies * sizeof(float);
+    const auto* attention = std::get_if<op::Attention>(&node.op);
+    if (attention == nullptr || attention->shared) continue;
+    const uint64_t bytes = uint64_t{2} * attention->kv_heads * attention->head_size * sizeof(uint16_t);
+    attention->window > 0 ? fixed_bytes += bytes* ring : token_bytes += bytes;
   }
   report["weights_bytes"] = model.stored_bytes();
   report["cache_per_token_bytes"] = token_bytes;
-  report["memory_at_full_context_bytes"] = model.stored_bytes() + (token_bytes * config.context_length);
+  if (fixed_bytes > 0) report["cache_fixed_bytes"] = fixed_bytes;
+  report["memory_at_full_context_bytes"] = model.stored_bytes() + fixed_bytes + (token_bytes * config.context_length);
 }
 
 void describe_record(const Model& model, bool verify, Json& report) {

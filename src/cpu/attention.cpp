@@ -104,7 +104,7 @@ class Attention {
   void run(Workspace& workspace) const {
     ThreadPool& pool = workspace.pool;
     const size_t kv_heads = step_.op.kv_heads;
-    pool.run(kv_heads, kLeastShareValues / (step_.rows.size() * head_size_), [&](Range range) {
+    pool.run(step_.op.shared ? 0 : kv_heads, kLeastShareValues / (step_.rows.size() * head_size_), [&](Range range) {
       for (size_t kv_head = range.begin; kv_head < range.end; ++kv_head) store_head(kv_head);
     });
 

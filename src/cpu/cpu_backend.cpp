@@ -78,6 +78,11 @@ class CpuBackend final : public Backend {
 
   Logprobs received_logprobs(size_t index) const override { return received_logprobs_.at(index); }
 
+  uint32_t rewind(SequenceId sequence, uint32_t position) override {
+    return cache_.history().rewind(sequence, position);
+  }
+  void bookmark(SequenceId sequence, uint32_t position) override { cache_.history().bookmark(sequence, position); }
+
   void release(SequenceId sequence) override {
     cache_.release(sequence);
     sequences_.erase(sequence);

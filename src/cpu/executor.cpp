@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <iterator>
 
 #include "cpu/attention.h"
 #include "cpu/dense_product.h"
@@ -28,7 +29,9 @@ Executor::Executor(const Graph& graph, const Weights& weights, KvCache& cache, W
 
 void Executor::run(std::span<const Row> rows, float* logits, std::vector<KernelTime>* times) {
   rows_ = rows;
-  output_rows_ = static_cast<size_t>(std::ranges::count(rows, true, &Row::output));
+  output_rows_.clear();
+  std::ranges::copy_if(rows, std::back_inserter(output_rows_), &Row::output);
+  accesses_ = cache_.history().advance(rows);
   logits_ = logits;
   for (size_t i = 0; i < buffers_.size(); ++i)
     buffers_[i].reserve<float>(uint64_t{plan_.buffer_widths[i]} * rows.size());
@@ -56,8 +59,8 @@ uint64_t Executor::scratch_bytes() const {
 }
 
 Activations Executor::result(const Step& step) const {
-  return {&step == &plan_.steps.back() ? logits_ : buffers_[step.buffer].data<float>(),
-          step.outputs_only ? output_rows_ : rows_.size(), step.width};
+  return {&step == &plan_.steps.back() ? logits_ : buffers_[step.buffer].data<float>(), rows_of(step).size(),
+          step.width};
 }
 
 std::span<const Step> Executor::batch_from(const Step& step) const {
@@ -85,7 +88,7 @@ void Executor::run(const op::Embed& embed, const Step& step) {
 }
 
 void Executor::run(const op::Norm& norm, const Step& step) {
-  const NormWeights weights{weights_.vector(norm.scale), norm.bias ? weights_.vector(*norm.bias) : nullptr};
+  const NormWeights weights{vector(norm.scale), vector(norm.bias)};
   const Activations x = input(step);
   for_each_row(step, [&](size_t row, float* output) { normalize(norm, weights, row_of(x, row), output); });
 }
@@ -120,22 +123,23 @@ void Executor::run(const op::Linear& /*linear*/, const Step& step) {
   }
 }
 
-const float* Executor::rotations(const op::Rope& rope) {
+const float* Executor::rotations(const op::Rope& rope, const Step& step) {
+  const std::span<const Row> rows = rows_of(step);
   auto kind = std::ranges::find_if(rotations_, [&](const Rotations& other) {
-    return other.rope->head_size == rope.head_size && other.rope->frequencies == rope.frequencies;
+    return *other.rope == rope && other.outputs_only == step.outputs_only;
   });
-  if (kind == rotations_.end()) kind = rotations_.insert(kind, {&rope, {}});
+  if (kind == rotations_.end()) kind = rotations_.insert(kind, {&rope, step.outputs_only, {}});
   if (kind->factors.empty()) {
     const size_t stride = size_t{2} * rope.head_size;
-    kind->factors.resize(rows_.size() * stride);
-    for (size_t row = 0; row < rows_.size(); ++row)
-      write_rotation(rope, rows_[row].position, &kind->factors[row * stride]);
+    kind->factors.resize(rows.size() * stride);
+    for (size_t row = 0; row < rows.size(); ++row)
+      write_rotation(rope, rows[row].position, &kind->factors[row * stride]);
   }
   return kind->factors.data();
 }
 
 void Executor::run(const op::Rope& rope, const Step& step) {
-  const float* factors = rotations(rope);
+  const float* factors = rotations(rope, step);
   const Activations x = input(step);
   for_each_row(step, [&](size_t row, float* output) {
     rotate(rope, factors + 2 * row * rope.head_size, row_of(x, row), output);
@@ -143,7 +147,62 @@ void Executor::run(const op::Rope& rope, const Step& step) {
 }
 
 void Executor::run(const op::Attention& attention, const Step& step) {
-  attend({attention, rows_, input(step, 0), input(step, 1), input(step, 2), result(step)}, cache_, workspace_);
+  const auto stored = [&](size_t index) { return attention.shared ? Activations{} : input(step, index); };
+  attend({attention, rows_of(step), input(step, 0), stored(1), stored(2), result(step)}, cache_, workspace_);
+}
+
+template <class Body>
+void Executor::recur(uint32_t state_slot, size_t first, std::span<float> state, const Body& body) {
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    const auto [run_start, load, store] = accesses_[row];
+    const auto copy = [&](uint32_t index) { return cache_.state(rows_[row].sequence, state_slot, index) + first; };
+    if (row == run_start && load == History::kNoCopy) std::ranges::fill(state, 0.0F);
+    if (row == run_start && load != History::kNoCopy) std::copy_n(copy(load), state.size(), state.data());
+    body(row, state.data());
+    if (store != History::kNoCopy) std::ranges::copy(state, copy(store));
+  }
+}
+
+void Executor::run(const op::Convolution& convolution, const Step& step) {
+  const std::span filter(weights_.vector(convolution.filter), size_t{step.width} * convolution.taps);
+  const std::span state(workspace_.scratch.reserve<float>(state_values(step)), state_values(step));
+  recur(convolution.state_slot, 0, state, [&](size_t row, float* earlier) {
+    convolve(row_of(input(step), row), filter, earlier, result(step).row(row));
+  });
+}
+
+void Executor::run(const op::DeltaRule& rule, const Step& step) {
+  const size_t values = size_t{rule.head_size} * rule.head_size;
+  auto* states = workspace_.scratch.reserve<float>(values * workspace_.pool.threads());
+  const std::array weights = {weights_.vector(rule.rates), weights_.vector(rule.offsets)};
+  workspace_.pool.run(rule.value_heads, 1, [&](Range range) {
+    for (size_t head = range.begin; head < range.end; ++head) {
+      recur(rule.state_slot, head * values, {states + range.thread * values, values}, [&](size_t row, float* state) {
+        const DeltaInputs inputs(rule, head,
+                                 {input(step, 0).row(row), input(step, 1).row(row), input(step, 2).row(row)}, weights);
+        apply_delta(inputs, state, result(step).row(row) + head * rule.head_size);
+      });
+    }
+  });
+}
+
+void Executor::run(op::Softcap cap, const Step& step) {
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) { softcap(cap.limit, row_of(x, row), output); });
+}
+
+void Executor::run(const op::Scale& scale, const Step& step) {
+  const float factor = scale.factor * (scale.weight ? *vector(scale.weight) : 1);
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) { multiply(row_of(x, row), factor, output); });
+}
+
+void Executor::run(const op::Slice& slice, const Step& step) {
+  const Activations x = input(step);
+  for_each_row(step, [&](size_t row, float* output) {
+    for (uint32_t i = 0; i < step.width; i += slice.run)
+      std::copy_n(x.row(row) + slice.source(i), slice.run, output + i);
+  });
 }
 
 void Executor::run(op::Activation activation, const Step& step) {
@@ -172,8 +231,9 @@ void Executor::run(op::SelectOutputs /*select*/, const Step& step) {
 }
 
 void Executor::record(std::span<const Step> batch, double seconds, std::vector<KernelTime>& times) const {
-  static constexpr std::array kNames = {"embed",      "norm", "linear",   "rope",          "attention",
-                                        "activation", "add",  "multiply", "select_outputs"};
+  static constexpr std::array kNames = {"embed",      "norm",  "linear",      "rope",           "attention",
+                                        "activation", "add",   "multiply",    "select_outputs", "softcap",
+                                        "scale",      "slice", "convolution", "delta_rule"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   const Step& first = batch.front();
   std::string name = kNames[first.op.index()];
@@ -190,14 +250,17 @@ void Executor::record(std::span<const Step> batch, double seconds, std::vector<K
       bytes += uint64_t{matrix.outputs} * matrix.row_bytes();
       operations += 2 * values * matrix.inputs;
     } else if (const auto* attention = std::get_if<op::Attention>(&step.op)) {
-      const uint64_t position_bytes = 2 * input(step, 1).width * static_cast<uint64_t>(cache_.type());
-      for (size_t r = 0; r < rows_.size(); ++r) {
-        const uint64_t visible = std::min(rows_[r].position, attention->window - 1) + uint64_t{1};  // 0 wraps to "all"
+      const uint64_t position_bytes =
+          static_cast<uint64_t>(cache_.type()) * 2 * attention->kv_heads * attention->head_size;
+      const std::span<const Row> rows = rows_of(step);
+      for (size_t r = 0; r < rows.size(); ++r) {
+        const uint64_t visible = std::min(rows[r].position, attention->window - 1) + uint64_t{1};  // 0 wraps to "all"
         operations += 4 * visible * step.width;
-        bytes += (r > 0 && rows_[r].sequence == rows_[r - 1].sequence ? 1 : visible) * position_bytes;
+        bytes += (r > 0 && rows[r].sequence == rows[r - 1].sequence ? 1 : visible) * position_bytes;
       }
     } else {
-      operations += values;
+      operations += values + uint64_t{2} * result(step).rows * state_values(step);
+      bytes += 2 * sizeof(float) * state_values(step);
     }
   }
 

@@ -17,6 +17,7 @@ class Executor {
   // Enough rows to repay a pass over the weights, and few enough for their activations to stay in the processor's
   // cache.
   static constexpr size_t kChunkRows = 256;
+  static_assert(kChunkRows <= History::kMostStepRows);
 
   Executor(const Graph& graph, const Weights& weights, KvCache& cache, Workspace& workspace);
 
@@ -32,12 +33,18 @@ class Executor {
   // The factors of one kind of RoPE for the current rows, which all its layers share.
   struct Rotations {
     const op::Rope* rope;
+    bool outputs_only;
     std::vector<float> factors;
   };
 
   Activations result(const Step& step) const;
   Activations input(const Step& step, size_t index = 0) const { return result(plan_.steps[step.inputs[index]]); }
-  const float* rotations(const op::Rope& rope);
+  std::span<const Row> rows_of(const Step& step) const { return step.outputs_only ? output_rows_ : rows_; }
+  const float* vector(std::optional<WeightId> id) const { return id ? weights_.vector(*id) : nullptr; }
+  const float* rotations(const op::Rope& rope, const Step& step);
+  // Calls `body(row, state)` for each row in order, on the part of a recurrent op's state that starts at `first`.
+  template <class Body>
+  void recur(uint32_t state_slot, size_t first, std::span<float> state, const Body& body);
   template <class Body>
   void for_each_row(const Step& step, const Body& body);
 
@@ -50,6 +57,11 @@ class Executor {
   void run(op::Add add, const Step& step);
   void run(op::Multiply multiply, const Step& step);
   void run(op::SelectOutputs select, const Step& step);
+  void run(op::Softcap cap, const Step& step);
+  void run(const op::Scale& scale, const Step& step);
+  void run(const op::Slice& slice, const Step& step);
+  void run(const op::Convolution& convolution, const Step& step);
+  void run(const op::DeltaRule& rule, const Step& step);
 
   // The steps that run together with this one: all the products of its input.
   std::span<const Step> batch_from(const Step& step) const;
@@ -65,7 +77,8 @@ class Executor {
   Observer observer_;
 
   std::span<const Row> rows_;
-  size_t output_rows_ = 0;
+  std::vector<Row> output_rows_;
+  std::span<const History::Access> accesses_;
   float* logits_ = nullptr;
 };
 

@@ -10,6 +10,7 @@
 #include "cpu/memory.h"
 #include "graph/backend.h"
 #include "graph/graph.h"
+#include "graph/history.h"
 
 namespace weft::cpu {
 
@@ -37,19 +38,21 @@ struct CacheBlock {
 // Each is its size in bytes.
 enum class CacheType : uint8_t { int8 = 1, int16 = 2, f32 = 4 };
 
-// Every sequence's keys and values, in pages that are added as it grows and never move.
+// Every sequence's keys and values, in pages that are added as it grows and never move, and its recurrent states.
+// Sliding windows have pages of their own, which are used in a ring.
 class KvCache {
  public:
   static constexpr size_t kPageBlocks = 4;  // of each head
 
   // One head of one sequence.
   struct Head {
-    const Buffer* pages;
+    std::span<const Buffer> pages;
     size_t offset_bytes;
     size_t block_bytes;
 
     std::byte* block(size_t index) const {
-      return pages[index / kPageBlocks].data<std::byte>() + offset_bytes + index % kPageBlocks * block_bytes;
+      return pages[index / kPageBlocks % pages.size()].data<std::byte>() + offset_bytes +
+             index % kPageBlocks * block_bytes;
     }
   };
 
@@ -60,17 +63,26 @@ class KvCache {
 
   // Makes room for the rows' positions, or throws `out_of_memory`. `other_bytes` are in use elsewhere.
   void reserve(std::span<const Row> rows, uint64_t other_bytes);
-  void release(SequenceId sequence) { pages_.erase(sequence); }
+  void release(SequenceId sequence);
+  History& history() { return history_; }
 
   Head head(SequenceId sequence, const op::Attention& attention, size_t kv_head) const;
+  float* state(SequenceId sequence, uint32_t state_slot, uint32_t copy) const;
 
  private:
+  struct Sequence {
+    std::array<std::vector<Buffer>, 2> pages;  // the second are the windows'
+    Buffer states;
+  };
+
   size_t block_bytes(const op::Attention& attention) const;
 
   CacheType type_;
   std::vector<uint64_t> slot_offsets_bytes_;
-  uint64_t page_bytes_ = 0;
-  std::map<SequenceId, std::vector<Buffer>> pages_;
+  std::array<uint64_t, 2> page_bytes_{};
+  std::vector<uint64_t> state_offsets_ = {0};  // in one copy of the states, and then its end
+  History history_;
+  std::map<SequenceId, Sequence> sequences_;
 };
 
 }  // namespace weft::cpu

@@ -11,12 +11,14 @@ bool is(const Node& node) {
   return (std::holds_alternative<Ops>(node.op) || ...);
 }
 
-// The ops that read tokens, positions or the cache, and all that they depend on.
+// The ops that read tokens or leave something for later positions, and all that they depend on.
 std::vector<bool> find_nodes_with_all_rows(const Graph& graph) {
   std::vector<bool> all_rows(graph.nodes.size());
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
-    if (is<op::Embed, op::Rope, op::Attention>(node)) all_rows[id] = true;
+    const auto* attention = std::get_if<op::Attention>(&node.op);
+    if (is<op::Embed>(node) || state_values(node) > 0 || (attention != nullptr && !attention->shared))
+      all_rows[id] = true;
     if (!all_rows[id]) continue;
     for (const NodeId input : node.inputs) all_rows[input] = true;
   }

@@ -55,14 +55,14 @@ Task<> Weights::load(Request request, ThreadPool& pool) {
     bytes_ += std::max(placement.stored_bytes(), placement.owned_bytes());
   }
   for (const Weight& weight : request.graph.weights) {
-    if (weight.shape.size() == 1) bytes_ += weight.shape[0] * sizeof(float);
+    if (!weight.is_matrix()) bytes_ += weight.shape[0] * (weight.filter ? weight.shape[1] : 1) * sizeof(float);
   }
   require_memory(bytes_, "the model");
   auto* memory = memory_.reserve<std::byte>(owned_bytes);
 
   for (const Weight& weight : request.graph.weights) {
     vectors_.emplace_back();
-    if (weight.shape.size() == 1) vectors_.back() = co_await read_floats(request.tensors.at(weight.name));
+    if (!weight.is_matrix()) vectors_.back() = co_await read_floats(request.tensors.at(weight.name));
   }
   uint64_t loaded_bytes = 0;
   for (const Placement& placement : placements) {

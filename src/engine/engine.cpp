@@ -159,15 +159,20 @@ Task<std::vector<KernelTime>> Engine::profile(Step step) const {
     std::vector<Row> rows;
     for (const SequenceId sequence : sequences) {
       co_await backend.start_sampling(sequence, sampling, {});
-      if (step.depth > 0) {
-        std::vector<Row> earlier;
-        append_rows(earlier, {.sequence = sequence, .position = step.depth - 1}, step.depth, vocabulary);
-        co_await backend.submit(earlier);
-      }
+      backend.bookmark(sequence, step.depth);
       const Row last{.sequence = sequence, .position = step.depth + step.rows - 1, .output = true};
       append_rows(rows, last, step.rows, vocabulary);
     }
-    while (runs.size() < step.repetitions) runs.push_back(co_await backend.profile(rows));
+    while (runs.size() < step.repetitions) {
+      for (const SequenceId sequence : sequences) {
+        const uint32_t kept = runs.empty() ? 0 : backend.rewind(sequence, step.depth);
+        if (kept == step.depth) continue;
+        std::vector<Row> earlier;
+        append_rows(earlier, {.sequence = sequence, .position = step.depth - 1}, step.depth - kept, vocabulary);
+        co_await backend.submit(earlier);
+      }
+      runs.push_back(co_await backend.profile(rows));
+    }
   });
   std::ranges::sort(runs, {}, total_seconds);
   co_return std::move(runs[(runs.size() - 1) / 2]);

@@ -17,9 +17,10 @@ Task<Model> open_source(const ModelSource& source, const LoadOptions& options) {
   Model model = !source.folder        ? random_model(source.name)
                 : source.gguf.empty() ? co_await open_model(*source.folder)
                                       : co_await open_model(co_await read_gguf(*source.folder, source.gguf));
+  model.extend_context(options.context);
   if (options.context > model.config.context_length) {
     fail(ErrorKind::invalid_input, "a context of {} tokens is more than the model's {}", options.context,
-         model.config.context_length);
+         model.longest_context());
   }
   co_return model;
 }

@@ -7,6 +7,9 @@
 
 namespace weft {
 
+// A chat's next prompt repeats this one, except perhaps for the few tokens that open the reply.
+constexpr uint32_t kPromptTailTokens = 8;
+
 double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -60,7 +63,8 @@ void Scheduler::admit() {
     // The prompt's last token always runs, for its logits.
     const auto claim = cache_.claim(job->prompt().first(job->request.reuse_prefix ? job->prompt_tokens - 1 : 0));
     job->sequence = claim.sequence;
-    job->position = job->cached_tokens = claim.shared_tokens;
+    job->position = job->cached_tokens = backend_->rewind(claim.sequence, claim.shared_tokens);
+    backend_->bookmark(claim.sequence, job->prompt_tokens - std::min(job->prompt_tokens, kPromptTailTokens));
     job->start_seconds = now_seconds;
     if (job->constraint && running_.empty()) draft_pacer_.probe();
     running_.push_back(job);
@@ -135,7 +139,10 @@ Task<> Scheduler::decode() {
     for (const auto& job : running_) {
       if (!job->wants_step()) continue;
       try {
-        if (job->constraint && job->caught_up()) co_await constrain(*job);
+        if (job->constraint && job->caught_up()) {
+          job->position = backend_->rewind(job->sequence, job->position);
+          co_await constrain(*job);
+        }
         add_rows(*job, end_of(*job));
         jobs.push_back(job);
       } catch (...) {

@@ -1,1 +1,1 @@
-weft_library(graph SOURCES scope.cpp USES weft_base)
+weft_library(graph SOURCES history.cpp scope.cpp USES weft_base)

@@ -20,7 +20,7 @@ using SequenceId = uint32_t;  // small numbers, chosen by the caller
 inline constexpr Token kLastSampled = std::numeric_limits<Token>::max();
 
 // One token of a step. A sequence's rows are adjacent and their positions consecutive. Running a position again
-// overwrites it, which is how a sequence is rewound.
+// overwrites it, which is how a sequence is rewound, to wherever `Backend::rewind` allows.
 struct Row {
   Token token;
   SequenceId sequence;
@@ -77,6 +77,12 @@ class Backend {
   virtual Task<std::vector<Token>> receive_tokens() = 0;
   // Of one of the tokens last received, whose sampling asked for them.
   virtual Logprobs received_logprobs(size_t index) const = 0;
+
+  // The latest position, up to this one, from which the sequence can be run again. It may be much earlier for a model
+  // with sliding windows or recurrent layers, which forget.
+  virtual uint32_t rewind(SequenceId /*sequence*/, uint32_t position) { return position; }
+  // Names a position, not yet run, to which the sequence is likely to be rewound.
+  virtual void bookmark(SequenceId /*sequence*/, uint32_t /*position*/) {}
 
   // Frees a sequence's cache for others.
   virtual void release(SequenceId sequence) = 0;

@@ -12,6 +12,7 @@ struct Recording {
   Graph graph;
   std::map<std::string, WeightId> weight_ids;
   uint32_t cache_slots = 0;
+  uint32_t state_slots = 0;
 
   Tensor add(Op op, std::vector<NodeId> inputs, uint32_t width) {
     graph.nodes.push_back({std::move(op), std::move(inputs), width});
@@ -75,6 +76,37 @@ Tensor Scope::layer_norm(std::string_view name, Tensor x, float epsilon) const {
                x);
 }
 
+Tensor Scope::head_norm(std::string_view name, Tensor x, uint32_t head_size, float epsilon) const {
+  const Tensor normed = unscaled_head_norm(x, head_size, epsilon);
+  std::get<op::Norm>(recording_->graph.nodes[normed.id].op).scale = declare(name, ".weight", {head_size});
+  return normed;
+}
+
+Tensor Scope::scale(std::string_view name, Tensor x) const {
+  return unary(op::Scale{1, declare(name, ".weight", {1})}, x);
+}
+
+Tensor Scope::convolution(std::string_view name, Tensor x, uint32_t taps) const {
+  require(taps > 1, "a convolution has too few taps");
+  const WeightId filter = declare(name, ".weight", {x.width(), taps});
+  recording_->graph.weights[filter].filter = true;
+  return unary(op::Convolution{filter, taps, recording_->state_slots++}, x);
+}
+
+Tensor Scope::delta_rule(Tensor queries_keys_values, Tensor a, Tensor b, uint32_t head_size) const {
+  const uint32_t heads = a.width();
+  const uint32_t key_heads = (queries_keys_values.width() / head_size - heads) / 2;
+  require(b.width() == heads && queries_keys_values.width() == (2 * key_heads + heads) * head_size,
+          "queries, keys and values do not divide into heads");
+  const op::DeltaRule rule{key_heads,
+                           heads,
+                           head_size,
+                           declare("ssm_a", "", {heads}),
+                           declare("ssm_dt", ".bias", {heads}),
+                           recording_->state_slots++};
+  return recording_->add(rule, {queries_keys_values.id, a.id, b.id}, heads * head_size);
+}
+
 Tensor Scope::linear(std::string_view name, Tensor x, uint32_t outputs, Bias bias) const {
   return stacked_linears(name, x, {&outputs, 1}, bias).front();
 }
@@ -107,14 +139,35 @@ Tensor attention(Tensor queries, Tensor keys, Tensor values, const AttentionOpti
   return recording.add(attend, {queries.id, keys.id, values.id}, queries.width());
 }
 
-Tensor rope(Tensor x, uint32_t head_size, std::vector<float> frequencies) {
-  require(x.width() % head_size == 0 && 2 * frequencies.size() <= head_size, "the rotation does not fit the heads");
-  return unary(op::Rope{head_size, std::move(frequencies)}, x);
+Tensor shared_attention(Tensor queries, Tensor earlier) {
+  require(queries.width() == earlier.width(), "attention that shares a cache has other heads");
+  op::Attention attend = std::get<op::Attention>(earlier.recording->graph.nodes[earlier.id].op);
+  attend.shared = true;
+  return unary(attend, queries);
 }
 
+Tensor rope(Tensor x, op::Rope rotation) {
+  require(x.width() % rotation.head_size == 0 && 2 * rotation.frequencies.size() <= rotation.head_size,
+          "the rotation does not fit the heads");
+  return unary(std::move(rotation), x);
+}
+
+Tensor unscaled_head_norm(Tensor x, uint32_t head_size, float epsilon) {
+  require(x.width() % head_size == 0, "the norm does not fit the heads");
+  return unary(op::Norm{.epsilon = epsilon, .centered = false, .head_size = head_size}, x);
+}
+
+Tensor slice(Tensor x, uint32_t size, uint32_t index, uint32_t among) {
+  require(index < among && x.width() % (size * among) == 0, "the pieces do not fit the row");
+  return x.recording->add(op::Slice{index * size, size, among * size}, {x.id}, x.width() / among);
+}
+
+Tensor softcap(Tensor x, float limit) { return unary(op::Softcap{limit}, x); }
+Tensor sigmoid(Tensor x) { return unary(op::Activation::sigmoid, x); }
 Tensor silu(Tensor x) { return unary(op::Activation::silu, x); }
 Tensor gelu_tanh(Tensor x) { return unary(op::Activation::gelu_tanh, x); }
 Tensor select_outputs(Tensor x) { return unary(op::SelectOutputs{}, x); }
+Tensor operator*(Tensor x, float factor) { return unary(op::Scale{factor}, x); }
 Tensor operator+(Tensor a, Tensor b) { return binary(op::Add{}, a, b); }
 Tensor operator*(Tensor a, Tensor b) { return binary(op::Multiply{}, a, b); }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -40,6 +41,11 @@ class Scope {
   Tensor embed(std::string_view name, uint32_t entries, uint32_t width, op::Embed::By by = op::Embed::By::token) const;
   Tensor rms_norm(std::string_view name, Tensor x, float epsilon) const;
   Tensor layer_norm(std::string_view name, Tensor x, float epsilon) const;  // has a bias
+  Tensor head_norm(std::string_view name, Tensor x, uint32_t head_size, float epsilon) const;
+  Tensor scale(std::string_view name, Tensor x) const;
+  Tensor convolution(std::string_view name, Tensor x, uint32_t taps) const;
+  // Its weights are "ssm_a" and "ssm_dt.bias".
+  Tensor delta_rule(Tensor queries_keys_values, Tensor a, Tensor b, uint32_t head_size) const;
   Tensor linear(std::string_view name, Tensor x, uint32_t outputs, Bias bias = Bias::no) const;
   // Several products whose matrices are stored as one, each below the last.
   std::vector<Tensor> stacked_linears(std::string_view name, Tensor x, std::span<const uint32_t> outputs,
@@ -63,11 +69,22 @@ struct AttentionOptions {
 
 // Each call gets a cache of its own.
 Tensor attention(Tensor queries, Tensor keys, Tensor values, const AttentionOptions& options);
-Tensor rope(Tensor x, uint32_t head_size, std::vector<float> frequencies);
+// Attends to the keys and values of an earlier call of `attention`.
+Tensor shared_attention(Tensor queries, Tensor earlier);
+Tensor rope(Tensor x, op::Rope rotation);
+inline Tensor rope(Tensor x, uint32_t head_size, std::vector<float> frequencies) {
+  return rope(x, op::Rope{head_size, std::move(frequencies)});
+}
+Tensor unscaled_head_norm(Tensor x, uint32_t head_size, float epsilon);
+// Cuts a row into pieces of `size` columns, and keeps piece `index` of every `among`.
+Tensor slice(Tensor x, uint32_t size, uint32_t index, uint32_t among);
+Tensor softcap(Tensor x, float limit);
+Tensor sigmoid(Tensor x);
 Tensor silu(Tensor x);
 Tensor gelu_tanh(Tensor x);
 Tensor select_outputs(Tensor x);
 Tensor operator+(Tensor a, Tensor b);
 Tensor operator*(Tensor a, Tensor b);
+Tensor operator*(Tensor x, float factor);
 
 }  // namespace weft

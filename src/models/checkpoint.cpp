@@ -6,6 +6,15 @@
 #include "models/tensor_views.h"
 
 namespace weft {
+namespace {
+
+constexpr std::string_view kNestedPrefix = "model.language_model.";
+
+std::string in_layer(std::string_view list, uint32_t layer, std::string_view name) {
+  return (std::string(list) + "." + std::to_string(layer) + ".").append(name);
+}
+
+}  // namespace
 
 Checkpoint::Checkpoint(Settings config, Safetensors tensors, std::string_view architecture, std::string_view module)
     : config_(std::move(config)),
@@ -16,7 +25,23 @@ Checkpoint::Checkpoint(Settings config, Safetensors tensors, std::string_view ar
   if (std::ranges::none_of(remaining_.tensors, has_prefix) && std::ranges::none_of(remaining_.unreadable, has_prefix)) {
     tensor_prefix_.clear();
   }
+  // A language model saved out of a multimodal one may keep its names.
+  if (std::ranges::any_of(remaining_.tensors,
+                          [](const auto& entry) { return entry.first.starts_with(kNestedPrefix); })) {
+    tensor_prefix_ = kNestedPrefix;
+  }
   gguf_.metadata.set("general.architecture", std::string(architecture));
+}
+
+void Checkpoint::keep_language_model() {
+  if (config_.has("tie_word_embeddings")) tied_ = config_.flag("tie_word_embeddings", false);
+  config_ = config_.object("text_config");
+  drop([](const std::string& name) {
+    return name.find("language_model.") == std::string::npos && !name.starts_with("lm_head.");
+  });
+  // transformers has nested the two modules both ways.
+  const bool outer = !remaining_.tensors.empty() && remaining_.tensors.begin()->first.starts_with("language_model.");
+  tensor_prefix_ = outer ? "language_model.model." : kNestedPrefix;
 }
 
 void Checkpoint::set(std::string_view key, MetadataValue value) {
@@ -26,6 +51,8 @@ void Checkpoint::set(std::string_view key, MetadataValue value) {
 uint32_t Checkpoint::count(keys::Count key) const {
   return gguf_.metadata.get<uint32_t>(key_prefix_ + std::string(key.name));
 }
+
+float Checkpoint::real(keys::Real key) const { return gguf_.metadata.get<float>(key_prefix_ + std::string(key.name)); }
 
 uint32_t Checkpoint::copy(keys::Count key, std::string_view config_key, std::optional<uint32_t> fallback) {
   const auto value = static_cast<uint32_t>(config_.integer(config_key, 1, key.limit, fallback));
@@ -44,6 +71,9 @@ void Checkpoint::move_tensor(const std::string& gguf_name, const std::string& na
   // A tensor that cannot be rearranged has the wrong shape, and is refused when the shapes are checked.
   if (!tensor.shape.empty() && tensor.bytes->size() > 0) {
     if (layout == Layout::transposed && tensor.shape.size() == 2) tensor = transpose(tensor);
+    if (layout == Layout::less_one) tensor = map_values(tensor, [](float value) { return value + 1; });
+    if (layout == Layout::filter && tensor.shape.size() == 3 && tensor.shape[1] == 1)
+      tensor.shape.erase(tensor.shape.begin() + 1);
     if (layout == Layout::rotary) {
       const uint32_t head_size = count(keys::kKeySize);
       if (head_size > 0 && tensor.shape.front() % head_size == 0) tensor = pair_rotary_rows(tensor, head_size);
@@ -62,18 +92,27 @@ void Checkpoint::take(const Rename& weight) {
 }
 
 void Checkpoint::take_layers(std::string_view list, std::initializer_list<Rename> weights) {
-  for (uint32_t layer = 0; layer < count(keys::kLayers); ++layer) {
-    const std::string index = "." + std::to_string(layer) + ".";
-    for (const Rename& weight : weights) {
-      take({("blk" + index).append(weight.gguf), (std::string(list) + index).append(weight.checkpoint), weight.bias,
-            weight.layout});
-    }
+  for (uint32_t layer = 0; layer < count(keys::kLayers); ++layer) take_layer(layer, weights, list);
+}
+
+void Checkpoint::take_layer(uint32_t layer, std::initializer_list<Rename> weights, std::string_view list) {
+  for (const Rename& weight : weights) {
+    take({in_layer("blk", layer, weight.gguf), in_layer(list, layer, weight.checkpoint), weight.bias, weight.layout});
   }
 }
 
+void Checkpoint::take_bare(uint32_t layer, std::string_view gguf, std::string_view checkpoint) {
+  move_tensor(in_layer("blk", layer, gguf), tensor_prefix_ + in_layer("layers", layer, checkpoint), Layout::same);
+}
+
+StoredTensor& Checkpoint::taken(uint32_t layer, std::string_view name) {
+  return gguf_.tensors.at(in_layer("blk", layer, name));
+}
+
 void Checkpoint::take_embedding_and_head(std::string_view embedding, bool tied_by_default) {
-  const std::string head = "lm_head.weight";
-  const bool tied = config_.flag("tie_word_embeddings", tied_by_default);
+  const std::string head =
+      tensor_prefix_.starts_with("language_model.") ? "language_model.lm_head.weight" : "lm_head.weight";
+  const bool tied = tied_.value_or(config_.flag("tie_word_embeddings", tied_by_default));
   const bool has_head = remaining_.find(head) != nullptr;
   if (tied && has_head && remaining_.find(tensor_prefix_ + std::string(embedding) + ".weight") == nullptr) {
     move_tensor("token_embd.weight", head, Layout::same);  // a writer may keep either name of a shared tensor
@@ -88,10 +127,17 @@ void Checkpoint::add(std::string name, StoredTensor tensor) {
   gguf_.tensors.insert_or_assign(std::move(name), std::move(tensor));
 }
 
+void Checkpoint::drop(const std::function<bool(const std::string&)>& matches) {
+  std::erase_if(remaining_.tensors, [&](const auto& entry) { return matches(entry.first); });
+  std::erase_if(remaining_.unreadable, [&](const auto& entry) { return matches(entry.first); });
+}
+
 void Checkpoint::drop_ending_with(std::string_view suffix) {
-  const auto matches = [&](const auto& entry) { return entry.first.ends_with(suffix); };
-  std::erase_if(remaining_.tensors, matches);
-  std::erase_if(remaining_.unreadable, matches);
+  drop([&](const std::string& name) { return name.ends_with(suffix); });
+}
+
+void Checkpoint::drop_starting_with(std::string_view prefix) {
+  drop([&](const std::string& name) { return name.starts_with(prefix); });
 }
 
 Gguf Checkpoint::finish() {

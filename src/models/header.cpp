@@ -47,6 +47,24 @@ uint32_t Header::count(keys::Count key, std::optional<uint32_t> fallback) {
   return static_cast<uint32_t>(value);
 }
 
+bool Header::is_list(std::string_view key) const {
+  return std::get_if<MetadataArray>(gguf_.metadata.value(prefix_ + std::string(key))) != nullptr;
+}
+
+std::vector<uint32_t> Header::per_layer(keys::Count key) {
+  const std::string name = use(key.name);
+  const uint32_t layers = count(keys::kLayers);
+  if (!gguf_.metadata.contains(name)) return {};
+  if (!is_list(key.name)) return std::vector(layers, count(key, 0));
+  const auto* flags = std::get_if<std::vector<bool>>(&std::get<MetadataArray>(*gguf_.metadata.value(name)).items);
+  auto values = flags != nullptr ? std::vector<uint32_t>(flags->begin(), flags->end())
+                                 : gguf_.metadata.get<std::vector<uint32_t>>(name);
+  if (values.size() != layers || std::ranges::max(values) > key.limit) {
+    fail(ErrorKind::corrupt_file, "{} must have {} items, of at most {} each", name, layers, key.limit);
+  }
+  return values;
+}
+
 float Header::real(keys::Real key, std::optional<float> fallback) {
   const std::string name = use(key.name);
   const double value = fallback ? gguf_.metadata.get<double>(name, *fallback) : gguf_.metadata.get<double>(name);
@@ -66,7 +84,15 @@ const StoredTensor* Header::tensor(std::string_view name) const {
   return entry == gguf_.tensors.end() ? nullptr : &entry->second;
 }
 
-Config Header::sizes() {
+std::vector<std::string> Header::tensors_starting_with(std::string_view prefix) const {
+  std::vector<std::string> names;
+  for (auto entry = gguf_.tensors.lower_bound(prefix); entry != gguf_.tensors.end() && entry->first.starts_with(prefix);
+       ++entry)
+    names.push_back(entry->first);
+  return names;
+}
+
+Config Header::sizes(const Config& given) {
   const StoredTensor* embedding = tensor("token_embd.weight");
   if (embedding == nullptr) fail(ErrorKind::corrupt_file, "tensor token_embd.weight is missing");
   // Clamped, so that the check of shapes refuses an absurd table.
@@ -76,11 +102,11 @@ Config Header::sizes() {
   Config config{.vocabulary = count(keys::kVocabulary, entries),
                 .context_length = count(keys::kContextLength),
                 .width = count(keys::kWidth),
-                .mlp_width = count(keys::kMlpWidth),
+                .mlp_width = given.mlp_width > 0 ? given.mlp_width : count(keys::kMlpWidth),
                 .layers = count(keys::kLayers),
                 .heads = count(keys::kHeads),
                 .tied_head = tensor("output.weight") == nullptr};
-  config.kv_heads = count(keys::kKvHeads, config.heads);
+  config.kv_heads = given.kv_heads > 0 ? given.kv_heads : count(keys::kKvHeads, config.heads);
   config.head_size = count(keys::kKeySize, config.width / config.heads);
   if (config.head_size == 0) {
     fail(ErrorKind::corrupt_file, "a width of {} cannot have {} attention heads", config.width, config.heads);
@@ -95,6 +121,7 @@ Config Header::sizes() {
 void Header::refuse(std::string_view key) const {
   const std::string name = prefix_ + std::string(key);
   const MetadataValue* value = gguf_.metadata.value(name);
+  if (value == nullptr) fail(ErrorKind::corrupt_file, "{} is missing", name);
   if (const auto* text = std::get_if<std::string>(value)) {
     fail(ErrorKind::unsupported, "{} = \"{:.60}\" is not supported", name, *text);
   }

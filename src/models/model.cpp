@@ -8,7 +8,6 @@
 #include "models/describe_model.h"
 #include "models/family.h"
 #include "models/generation_defaults.h"
-#include "models/rope.h"
 
 namespace weft {
 namespace {
@@ -21,8 +20,7 @@ std::string shape_text(const std::vector<uint64_t>& shape) {
 
 // `shown_name` gives the name that the user's file has for a tensor.
 void check_tensors(const Model& model, const std::function<std::string(const std::string&)>& shown_name) {
-  std::set<std::string_view> used;
-  if (!model.config.rope_frequencies.empty()) used.insert(kRopeDivisors);
+  std::set<std::string_view> used(model.config.other_tensors.begin(), model.config.other_tensors.end());
   for (const Weight& weight : model.graph.weights) {
     const auto entry = model.tensors.find(weight.name);
     if (entry == model.tensors.end()) fail(ErrorKind::corrupt_file, "tensor {} is missing", shown_name(weight.name));
@@ -39,7 +37,20 @@ void check_tensors(const Model& model, const std::function<std::string(const std
   }
 }
 
+Graph record_graph(const Model& model) {
+  const Scope scope;
+  family_of_architecture(model.architecture).forward(scope, model.config);
+  return scope.graph();
+}
+
 }  // namespace
+
+void Model::extend_context(uint32_t length) {
+  if (length <= config.context_length || !config.long_context) return;
+  config.context_length = config.long_context->length;
+  config.rope = config.long_context->rope;
+  graph = record_graph(*this);
+}
 
 uint64_t Model::parameters() const {
   uint64_t total = 0;
@@ -64,11 +75,9 @@ Task<Model> describe_model(Gguf gguf) {
   Header header(gguf, model.architecture);
   model.config = co_await family.configure(header);
   header.refuse_unread();
-  if (model.config.window >= model.config.context_length) model.config.window = 0;
+  if (model.config.window >= model.longest_context()) model.config.window = 0;
 
-  const Scope scope;
-  family.forward(scope, model.config);
-  model.graph = scope.graph();
+  model.graph = record_graph(model);
   model.stop_tokens = read_stop_tokens(gguf.metadata, model.config.vocabulary);
   model.sampling = read_sampling(gguf.metadata);
   model.metadata = std::move(gguf.metadata);
@@ -90,9 +99,11 @@ Task<Model> open_model(const Folder& checkpoint) {
   if (!config->flag("is_causal", true)) config->refuse("is_causal");
 
   Checkpoint translation(*config, co_await read_safetensors(checkpoint), family.architecture, family.module);
+  if (config->text("model_type") == family.multimodal_type) translation.keep_language_model();
   family.import(translation);
   Gguf gguf = translation.finish();
-  import_generation_defaults(*config, co_await Settings::read(checkpoint, "generation_config.json"), gguf.metadata);
+  import_generation_defaults(config->has("eos_token_id") ? *config : translation.config(),
+                             co_await Settings::read(checkpoint, "generation_config.json"), gguf.metadata);
 
   Model model = co_await describe_model(std::move(gguf));
   check_tensors(model, [&](const std::string& name) { return translation.original_name(name); });

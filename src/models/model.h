@@ -18,10 +18,15 @@ struct Model {
   std::string architecture;  // GGUF's name, such as "llama"
   Config config;
   Graph graph;
-  StoredTensors tensors;  // by GGUF's names: each of the graph's weights in its declared shape, and any `rope_freqs`
+  StoredTensors tensors;  // by GGUF's names: each of the graph's weights in its declared shape, and `other_tensors`
   Metadata metadata;      // a GGUF file's own; a checkpoint's is translated, and lacks the tokenizer
   std::vector<Token> stop_tokens;  // those the files name by id; a tokenizer may know more
   Sampling sampling;               // what the model recommends; greedy if it does not say
+
+  // The longest context, which may be more than the one it opens with.
+  uint32_t longest_context() const { return config.long_context ? config.long_context->length : config.context_length; }
+  // Switches to the longest context if `length` needs it.
+  void extend_context(uint32_t length);
 
   uint64_t parameters() const;
   uint64_t stored_bytes() const;

@@ -13,7 +13,7 @@ Tensor forward(const Scope& model, const Config& config) {
     if (pass > 0 && config.norm_between_passes) x = model.rms_norm("output_norm", x, config.norm_epsilon);
     for (uint32_t i = 0; i < config.layers; ++i) x = llama_block(model.layer(i), config, x);
   }
-  return output_head(model, config, model.rms_norm("output_norm", select_outputs(x), config.norm_epsilon));
+  return normed_logits(model, config, x);
 }
 
 Task<Config> configure(Header& header) {

@@ -73,10 +73,10 @@ StoredTensor random_matrix(const RandomMatrix& matrix) {
   return {matrix.type, {matrix.rows, matrix.columns}, std::make_shared<PooledRows>(matrix, format)};
 }
 
-StoredTensor random_norm_weights(uint64_t width, uint64_t seed) {
-  std::vector<float> values(width);
-  for (uint32_t i = 0; i < width; ++i) values[i] = 0.5F + sampling_draw(seed, i);
-  return store_floats(values, {width});
+StoredTensor random_floats(const std::vector<uint64_t>& shape, float mean, uint64_t seed) {
+  std::vector<float> values(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies()));
+  for (uint32_t i = 0; i < values.size(); ++i) values[i] = mean * (0.5F + sampling_draw(seed, i));
+  return store_floats(values, shape);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "files/stored_tensor.h"
 
@@ -17,7 +18,7 @@ struct RandomMatrix {
 // Values around 0 that keep a product's outputs about as large as its inputs. The bytes are made as they are read.
 StoredTensor random_matrix(const RandomMatrix& matrix);
 
-// Values around 1, in f32.
-StoredTensor random_norm_weights(uint64_t width, uint64_t seed);
+// Values from half to one and a half times `mean`, in f32.
+StoredTensor random_floats(const std::vector<uint64_t>& shape, float mean, uint64_t seed);
 
 }  // namespace weft

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
-#include <vector>
 
 #include "models/checkpoint.h"
 #include "models/header.h"
@@ -12,10 +13,31 @@ namespace weft {
 // A divisor for each pair's frequency, which is how GGUF stores Llama 3's scaling.
 inline constexpr std::string_view kRopeDivisors = "rope_freqs.weight";
 
-// Translates `rope_theta` and `rope_scaling`, or the `rope_parameters` of transformers 5.
-void import_rope(Checkpoint& checkpoint, uint32_t head_size);
+// What a family's config.json means when it is silent.
+struct RopeDefaults {
+  double base = 10000;
+  std::optional<double> rotated_share;  // of a head; empty if the family always rotates all of it
+};
 
-// In radians a position, for each pair of a head.
-Task<std::vector<float>> read_rope_frequencies(Header& header, uint32_t head_size);
+// `rope_scaling`, or the `rope_parameters` of transformers 5.
+Settings rope_settings(const Settings& config);
+// "default" if it names none.
+std::string rope_type(const Settings& rope);
+
+// These need the head size set. The first translates `rope_theta` and `partial_rotary_factor`, and returns how many of
+// a head's values turn. The second translates the scalings that any family may have: linear, Llama 3's and YaRN.
+uint32_t import_rope_base(Checkpoint& checkpoint, const Settings& rope, const RopeDefaults& defaults);
+void import_rope_scaling(Checkpoint& checkpoint, const Settings& rope);
+// Both.
+void import_rope(Checkpoint& checkpoint, const RopeDefaults& defaults = {});
+
+// Without scaling.
+op::Rope plain_rope(uint32_t head_size, uint32_t rotated, double base, op::Rope::Pairs pairs);
+
+enum class PartialRope : bool { refused, allowed };
+// Sets `config.rope`.
+Task<> read_rope(Header& header, Config& config, op::Rope::Pairs pairs, PartialRope partial = PartialRope::refused);
+// Divides each frequency by its entry in the tensor, if the file has that.
+Task<> divide_frequencies(op::Rope& rope, const Header& header, std::string_view tensor);
 
 }  // namespace weft

@@ -93,6 +93,37 @@ std::vector<uint32_t> Settings::token_ids(std::string_view key) const {
   return ids;
 }
 
+std::vector<float> Settings::numbers(std::string_view key, size_t size) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (list_size(key) != size ||
+      !std::ranges::all_of(*list, [](const Json& item) { return is_number_in(item, 0, 1e9); })) {
+    malformed(key, "a list of " + std::to_string(size) + " numbers, none negative");
+  }
+  return list->get<std::vector<float>>();
+}
+
+std::vector<uint32_t> Settings::choices(std::string_view key, size_t size,
+                                        std::initializer_list<std::string_view> names) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (list_size(key) != size) malformed(key, "a list of " + std::to_string(size));
+  std::vector<uint32_t> indices;
+  for (const Json& item : *list) {
+    const auto* name = std::ranges::find(names, item.is_string() ? item.get<std::string>() : "");
+    if (name == names.end())
+      fail(ErrorKind::unsupported, "{}{} has {}, which is not supported", place_, key, excerpt(item));
+    indices.push_back(static_cast<uint32_t>(name - names.begin()));
+  }
+  return indices;
+}
+
+std::vector<std::string> Settings::keys() const {
+  std::vector<std::string> names;
+  for (const auto& item : object_->items()) names.push_back(item.key());
+  return names;
+}
+
 size_t Settings::list_size(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return 0;

@@ -27,6 +27,11 @@ class Settings {
   double number(std::string_view key, double least, double most, std::optional<double> fallback = {}) const;
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
   std::vector<uint32_t> token_ids(std::string_view key) const;  // one id, a list or none
+  // These are empty if the key is absent, and otherwise have `size` items.
+  std::vector<float> numbers(std::string_view key, size_t size) const;
+  // For each text in a list, its index among `names`.
+  std::vector<uint32_t> choices(std::string_view key, size_t size, std::initializer_list<std::string_view> names) const;
+  std::vector<std::string> keys() const;
   size_t list_size(std::string_view key) const;
   Settings object(std::string_view key) const;  // empty if absent
 

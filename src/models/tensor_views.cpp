@@ -10,30 +10,62 @@
 namespace weft {
 namespace {
 
-// Each of its rows is a head, which lies in the same place in the source.
-class PairedRows final : public RowSource {
+// Reorders the pieces of each of `spans` equal spans of the source.
+class ShuffledSpans final : public RowSource {
  public:
-  PairedRows(const StoredTensor& tensor, uint32_t head_size)
-      : RowSource(tensor.shape.front() / head_size, tensor.bytes->size() / (tensor.shape.front() / head_size)),
-        source_(tensor.bytes),
-        head_size_(head_size) {}
+  ShuffledSpans(const StoredTensor& tensor, uint64_t spans, std::vector<uint32_t> order)
+      : RowSource(spans, tensor.bytes->size() / spans), source_(tensor.bytes), order_(std::move(order)) {}
 
  private:
   Task<> read_rows(uint64_t first_row, std::span<std::byte> out) const override {
     co_await source_->read(first_row * row_bytes(), out);
-    const size_t line_bytes = row_bytes() / head_size_;
-    std::vector<std::byte> halves(row_bytes());
+    const size_t piece_bytes = row_bytes() / order_.size();
+    std::vector<std::byte> stored(row_bytes());
     for (; !out.empty(); out = out.subspan(row_bytes())) {
-      std::copy_n(out.data(), row_bytes(), halves.data());
-      for (size_t line = 0; line < head_size_; ++line) {
-        const size_t from = line / 2 + line % 2 * (head_size_ / 2);
-        std::copy_n(halves.data() + from * line_bytes, line_bytes, out.data() + line * line_bytes);
+      std::copy_n(out.data(), row_bytes(), stored.data());
+      for (size_t piece = 0; piece < order_.size(); ++piece) {
+        std::copy_n(stored.data() + order_[piece] * piece_bytes, piece_bytes, out.data() + piece * piece_bytes);
       }
     }
   }
 
   std::shared_ptr<const ByteSource> source_;
-  uint32_t head_size_;
+  std::vector<uint32_t> order_;
+};
+
+class ReorderedRows final : public RowSource {
+ public:
+  ReorderedRows(const StoredTensor& tensor, std::vector<uint32_t> order)
+      : RowSource(order.size(), tensor.bytes->size() / order.size()), source_(tensor.bytes), order_(std::move(order)) {}
+
+ private:
+  Task<> read_rows(uint64_t first_row, std::span<std::byte> out) const override {
+    for (uint64_t row = first_row; !out.empty(); ++row, out = out.subspan(row_bytes())) {
+      co_await source_->read(uint64_t{order_[row]} * row_bytes(), out.first(row_bytes()));
+    }
+  }
+
+  std::shared_ptr<const ByteSource> source_;
+  std::vector<uint32_t> order_;
+};
+
+// The whole tensor is its one row.
+class MappedValues final : public RowSource {
+ public:
+  MappedValues(const StoredTensor& tensor, std::function<float(float)> function)
+      : RowSource(1, tensor.bytes->size() / format_of(tensor.type).block_bytes * sizeof(float)),
+        source_(tensor),
+        function_(std::move(function)) {}
+
+ private:
+  Task<> read_rows(uint64_t /*first_row*/, std::span<std::byte> out) const override {
+    std::vector<float> values = co_await read_floats(source_);
+    std::ranges::transform(values, values.begin(), function_);
+    std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+  }
+
+  StoredTensor source_;
+  std::function<float(float)> function_;
 };
 
 class Transposed final : public RowSource {
@@ -82,7 +114,24 @@ class Transposed final : public RowSource {
 }  // namespace
 
 StoredTensor pair_rotary_rows(const StoredTensor& tensor, uint32_t head_size) {
-  return {tensor.type, tensor.shape, std::make_shared<PairedRows>(tensor, head_size)};
+  std::vector<uint32_t> order(head_size);
+  for (uint32_t row = 0; row < head_size; ++row) order[row] = row / 2 + row % 2 * (head_size / 2);
+  const uint64_t heads = tensor.shape.front() / head_size;
+  return {tensor.type, tensor.shape, std::make_shared<ShuffledSpans>(tensor, heads, std::move(order))};
+}
+
+StoredTensor reorder_rows(const StoredTensor& tensor, std::vector<uint32_t> order) {
+  if (tensor.shape.empty() || tensor.bytes->size() == 0 || tensor.shape.front() % order.size() != 0) return tensor;
+  return {tensor.type, tensor.shape, std::make_shared<ReorderedRows>(tensor, std::move(order))};
+}
+
+StoredTensor reorder_columns(const StoredTensor& matrix, std::vector<uint32_t> order) {
+  if (matrix.shape.size() != 2 || matrix.bytes->size() == 0 || matrix.shape[1] % order.size() != 0) return matrix;
+  return {matrix.type, matrix.shape, std::make_shared<ShuffledSpans>(matrix, matrix.shape[0], std::move(order))};
+}
+
+StoredTensor map_values(const StoredTensor& tensor, std::function<float(float)> function) {
+  return {TensorType::f32, tensor.shape, std::make_shared<MappedValues>(tensor, std::move(function))};
 }
 
 StoredTensor transpose(const StoredTensor& matrix) {

@@ -24,7 +24,7 @@ struct Choice {
 std::vector<Choice> choices_for(const Weight& weight) {
   std::vector<Choice> choices;
   for (const Format& format : all_formats()) {
-    if (weight.shape.size() != 2 || format.grid == nullptr || weight.shape[1] % format.block_values != 0) continue;
+    if (!weight.is_matrix() || format.grid == nullptr || weight.shape[1] % format.block_values != 0) continue;
     choices.push_back({&format, format.bytes(weight.shape[0] * weight.shape[1])});
   }
   std::ranges::stable_sort(choices, {}, &Choice::bytes);
@@ -99,7 +99,7 @@ Types smallest_types(const Graph& graph, double bits) {
   Types types;
   for (const Weight& weight : graph.weights) {
     const std::vector<Choice> choices = choices_for(weight);
-    if (weight.shape.size() == 2) types[weight.name] = choices.empty() ? TensorType::f16 : choices.front().format->type;
+    if (weight.is_matrix()) types[weight.name] = choices.empty() ? TensorType::f16 : choices.front().format->type;
   }
   return types;
 }

@@ -39,6 +39,34 @@ struct Backward {
     return attend_back(network, attention, inputs, gradient);
   }
 
+  std::vector<Dense> operator()(const op::Convolution& convolution) const {
+    return list_of(convolve(network, convolution, gradient, true));
+  }
+
+  std::vector<Dense> operator()(const op::DeltaRule& rule) const {
+    return delta_rule_back(network, rule, inputs, gradient);
+  }
+
+  std::vector<Dense> operator()(op::Softcap softcap) const {
+    return in_place([&](size_t row, std::span<float> values) {
+      std::vector<float> y(values.size());
+      cpu::softcap(softcap.limit, inputs[0].row(row), y.data());
+      for (size_t i = 0; i < y.size(); ++i) values[i] *= 1 - y[i] * y[i] / (softcap.limit * softcap.limit);
+    });
+  }
+
+  std::vector<Dense> operator()(const op::Scale& scaling) const {
+    scale(gradient.values(), network.factor_of(scaling));
+    return list_of(std::move(gradient));
+  }
+
+  std::vector<Dense> operator()(const op::Slice& slice) const {
+    Dense whole(gradient.rows, inputs[0].columns);
+    for (uint32_t i = 0; i < node.width; i += slice.run)
+      copy(gradient.column_range(i, slice.run), whole.column_range(slice.source(i), slice.run));
+    return list_of(std::move(whole));
+  }
+
   std::vector<Dense> operator()(op::Add /*op*/) const {
     Dense second(static_cast<View>(gradient));
     return list_of(std::move(gradient), std::move(second));
@@ -64,20 +92,24 @@ struct Backward {
 
   // Normalising discards the part of a change that lies along the input, and centring its mean.
   std::vector<Dense> operator()(const op::Norm& norm) const {
-    const Dense weights = read_rows(network.tensor(norm.scale));
-    return in_place([&](size_t row, std::span<float> values) {
-      const Dense input(inputs[0].row_range(row, 1));
-      cpu::multiply(values, weights.data, values.data());
-      if (norm.centered) center(input.values());
-      if (norm.centered) center(values);
-      const auto count = static_cast<float>(values.size());
-      const float variance = dot(input.values(), input.values()) / count + norm.epsilon;
-      add_scaled(values, input.values(), -dot(values, input.values()) / (count * variance));
-      scale(values, 1 / std::sqrt(variance));
+    const Dense weights = norm.scale ? read_rows(network.tensor(*norm.scale)) : Dense();
+    const size_t size = norm.head_size > 0 ? norm.head_size : node.width;
+    return in_place([&](size_t row, std::span<float> whole) {
+      for (size_t first = 0; first < node.width; first += size) {
+        const std::span values = whole.subspan(first, size);
+        const Dense input(inputs[0].row_range(row, 1).column_range(first, size));
+        if (norm.scale) cpu::multiply(values, weights.data, values.data());
+        if (norm.centered) center(input.values());
+        if (norm.centered) center(values);
+        const auto count = static_cast<float>(size);
+        const float variance = dot(input.values(), input.values()) / count + norm.epsilon;
+        add_scaled(values, input.values(), -dot(values, input.values()) / (count * variance));
+        scale(values, 1 / std::sqrt(variance));
+      }
     });
   }
 
-  // Both are y = x * sigmoid(z) with z a polynomial of x, so the sigmoid is y / x.
+  // SiLU and GELU are y = x * sigmoid(z) with z a polynomial of x, so the sigmoid is y / x.
   std::vector<Dense> operator()(op::Activation activation) const {
     const bool gelu = activation == op::Activation::gelu_tanh;
     const float linear = gelu ? 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float> : 1;
@@ -86,6 +118,10 @@ struct Backward {
       const std::span<const float> x = inputs[0].row(row);
       std::vector<float> y(x.size());
       cpu::activate(activation, x, y.data());
+      if (activation == op::Activation::sigmoid) {
+        for (size_t i = 0; i < x.size(); ++i) values[i] *= y[i] * (1 - y[i]);
+        return;
+      }
       for (size_t i = 0; i < x.size(); ++i) {
         const float sigmoid = std::abs(x[i]) < 1e-20F ? 0.5F : y[i] / x[i];
         values[i] *= sigmoid + y[i] * (1 - sigmoid) * (linear + 3 * cubic * x[i] * x[i]);

@@ -54,6 +54,22 @@ struct Forward {
   Dense operator()(op::Activation activation) const {
     return by_rows([&](size_t row, float* to) { cpu::activate(activation, inputs[0].row(row), to); });
   }
+  Dense operator()(const op::Convolution& convolution) const {
+    return convolve(network, convolution, inputs[0], false);
+  }
+  Dense operator()(const op::DeltaRule& rule) const { return apply_delta_rule(network, rule, inputs); }
+  Dense operator()(op::Softcap softcap) const {
+    return by_rows([&](size_t row, float* to) { cpu::softcap(softcap.limit, inputs[0].row(row), to); });
+  }
+  Dense operator()(const op::Scale& scale) const {
+    const float factor = network.factor_of(scale);
+    return by_rows([&](size_t row, float* to) { cpu::multiply(inputs[0].row(row), factor, to); });
+  }
+  Dense operator()(const op::Slice& slice) const {
+    return by_rows([&](size_t row, float* to) {
+      for (uint32_t i = 0; i < node.width; ++i) to[i] = inputs[0](row, slice.source(i));
+    });
+  }
   Dense operator()(op::Add /*op*/) const {
     return by_rows([&](size_t row, float* to) { cpu::add(inputs[0].row(row), &inputs[1](row, 0), to); });
   }
@@ -71,9 +87,20 @@ void decode_rows(const StoredTensor& tensor, size_t first, View rows) {
   format.decode(stored, {rows.data, rows.rows * rows.columns});
 }
 
-Inputs inputs_of(const Node& node, const Run& run) {
+// There is no cache here, so attention that shares one also takes the keys and values that would have filled it.
+std::vector<NodeId> sources_of(const Graph& graph, const Node& node) {
+  const auto* attention = std::get_if<op::Attention>(&node.op);
+  if (attention == nullptr || !attention->shared) return node.inputs;
+  const Node& owner = *std::ranges::find_if(graph.nodes, [&](const Node& other) {
+    const auto* earlier = std::get_if<op::Attention>(&other.op);
+    return earlier != nullptr && earlier->cache_slot == attention->cache_slot;
+  });
+  return {node.inputs[0], owner.inputs[1], owner.inputs[2]};
+}
+
+Inputs inputs_of(std::span<const NodeId> sources, const Run& run) {
   Inputs inputs;
-  for (const NodeId input : node.inputs) inputs.push_back(run[input]);
+  for (const NodeId input : sources) inputs.push_back(run[input]);
   return inputs;
 }
 
@@ -109,6 +136,10 @@ void Network::for_each_slab(const Node& product, const std::function<void(View, 
   }
 }
 
+float Network::factor_of(const op::Scale& scale) const {
+  return scale.factor * (scale.weight ? read_rows(tensor(*scale.weight))(0, 0) : 1);
+}
+
 Dense Network::rotated(const op::Rope& rope, View values, bool back) const {
   const Dense rotations(std::ranges::max(batch.positions) + 1, 2 * size_t{rope.head_size});
   for_each(pool, rotations.rows, [&](size_t position) {
@@ -125,15 +156,16 @@ Dense Network::rotated(const op::Rope& rope, View values, bool back) const {
 Run::Run(Network network, Keep keep)
     : network_(network), values_(network.graph.nodes.size()), last_readers_(values_.size()) {
   for (NodeId id = 0; id < values_.size() && keep == Keep::until_read; ++id) {
-    for (const NodeId input : network.graph.nodes[id].inputs) last_readers_[input] = id;
+    for (const NodeId input : sources_of(network.graph, network.graph.nodes[id])) last_readers_[input] = id;
   }
 }
 
 void Run::advance(NodeId last) {
   for (; next_ <= last; ++next_) {
     const Node& node = network_.graph.nodes[next_];
-    values_[next_] = std::visit(Forward{network_, node, inputs_of(node, *this)}, node.op);
-    for (const NodeId input : node.inputs) {
+    const std::vector<NodeId> sources = sources_of(network_.graph, node);
+    values_[next_] = std::visit(Forward{network_, node, inputs_of(sources, *this)}, node.op);
+    for (const NodeId input : sources) {
       if (last_readers_[input] == next_) values_[input] = {};
     }
   }
@@ -146,9 +178,10 @@ void Run::propagate_back(Dense gradient, const std::function<void(NodeId, const 
     const Node& node = network_.graph.nodes[id];
     visit(id, gradients[id]);
     values_[id] = {};
-    std::vector<Dense> shares = differentiate(network_, node, inputs_of(node, *this), std::move(gradients[id]));
+    const std::vector<NodeId> sources = sources_of(network_.graph, node);
+    std::vector<Dense> shares = differentiate(network_, node, inputs_of(sources, *this), std::move(gradients[id]));
     for (size_t i = 0; i < shares.size(); ++i) {
-      Dense& total = gradients[node.inputs[i]];
+      Dense& total = gradients[sources[i]];
       if (total.empty()) {
         total = std::move(shares[i]);
       } else {

@@ -41,6 +41,7 @@ struct Network {
   const StoredTensor& tensor(WeightId id) const { return tensors.at(graph.weights[id].name); }
   // Calls `body` with a few thousand of a product's weight rows at a time, and the first one's output.
   void for_each_slab(const Node& product, const std::function<void(View weights, size_t first)>& body) const;
+  float factor_of(const op::Scale& scale) const;
   // Turns each row by its position, or back again.
   Dense rotated(const op::Rope& rope, View values, bool back) const;
 };
@@ -78,6 +79,12 @@ std::vector<Dense> differentiate(const Network& network, const Node& node, const
 Dense attend(const Network& network, const op::Attention& attention, const Inputs& inputs);
 std::vector<Dense> attend_back(const Network& network, const op::Attention& attention, const Inputs& inputs,
                                View gradient);
+
+// With `back`, each value is sent to the earlier rows that it would have come from.
+Dense convolve(const Network& network, const op::Convolution& convolution, View values, bool back);
+Dense apply_delta_rule(const Network& network, const op::DeltaRule& rule, const Inputs& inputs);
+std::vector<Dense> delta_rule_back(const Network& network, const op::DeltaRule& rule, const Inputs& inputs,
+                                   View gradient);
 
 // Replaces logits by their probabilities.
 void softmax(std::span<float> values, float factor = 1);

@@ -29,11 +29,11 @@ uint32_t file_type(std::span<const TensorLayout> layouts) {
 std::vector<TensorLayout> layouts_of(const Model& model, const fitting::Types& types) {
   std::vector<TensorLayout> layouts;
   for (const Weight& weight : model.graph.weights) {
-    layouts.push_back({weight.name, weight.shape.size() == 1 ? TensorType::f32 : types.at(weight.name), weight.shape});
+    layouts.push_back({weight.name, weight.is_matrix() ? types.at(weight.name) : TensorType::f32, weight.shape});
   }
   for (const auto& [name, tensor] : model.tensors) {
     if (std::ranges::count(layouts, name, &TensorLayout::name) > 0) continue;
-    layouts.insert(layouts.begin(), {name, TensorType::f32, tensor.shape});
+    layouts.insert(layouts.begin(), {name, tensor.shape.size() == 1 ? TensorType::f32 : tensor.type, tensor.shape});
   }
   return layouts;
 }

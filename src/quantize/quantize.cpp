@@ -24,7 +24,7 @@ TensorType type_for_row(const Format& wanted, uint64_t values) {
 fitting::Types uniform_types(const Graph& graph, TensorType type) {
   fitting::Types types;
   for (const Weight& weight : graph.weights) {
-    if (weight.shape.size() == 1) continue;
+    if (!weight.is_matrix()) continue;
     types[weight.name] = type_for_row(format_of(type), weight.shape[1]);
   }
   return types;
@@ -66,7 +66,7 @@ void summarize(const Output& output, const QuantizeOptions& options, QuantizeRep
     report.files.push_back(shard.path);
     for (const auto& [name, type, shape] : shard.tensors) {
       report.tensor_bytes += tensor_bytes(type, shape, name);
-      if (shape.size() > 1 && options.type && type != options.type) report.widened.push_back(name);
+      if (report.types.contains(name) && options.type && type != options.type) report.widened.push_back(name);
     }
   }
 }

@@ -28,6 +28,7 @@ size_t most_tokens_at_once(const Graph& graph) {
 std::vector<Part> find_parts(const Graph& graph) {
   std::vector<Part> parts;
   std::map<std::pair<WeightId, size_t>, size_t> places;
+  const size_t head = graph.nodes.size() - (std::holds_alternative<op::Softcap>(graph.nodes.back().op) ? 2 : 1);
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     const auto* embed = std::get_if<op::Embed>(&graph.nodes[id].op);
     const auto* linear = std::get_if<op::Linear>(&graph.nodes[id].op);
@@ -38,7 +39,7 @@ std::vector<Part> find_parts(const Graph& graph) {
     const auto [place, is_new] = places.try_emplace({weight, first_row}, parts.size());
     if (is_new) parts.push_back({weight, first_row, embed ? shape[0] : graph.nodes[id].width, shape[1]});
     parts[place->second].uses.push_back(id);
-    parts[place->second].is_table |= embed != nullptr || id + 1 == graph.nodes.size();
+    parts[place->second].is_table |= embed != nullptr || id == head;
   }
   return parts;
 }

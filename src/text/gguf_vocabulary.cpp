@@ -8,8 +8,9 @@ namespace weft {
 namespace {
 
 // Most files name one stop token, and count on llama.cpp to know the others by their text.
-constexpr std::string_view kEndOfTurnTexts[] = {"<|eot_id|>",    "<|eom_id|>",    "<|im_end|>",     "<|end|>",
-                                                "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"};
+constexpr std::string_view kEndOfTurnTexts[] = {"<|eot_id|>",      "<|eom_id|>",    "<|im_end|>",
+                                                "<|end|>",         "<end_of_turn>", "<|endoftext|>",
+                                                "<|end_of_text|>", "<turn|>",       "<|tool_response>"};
 
 template <class T>
 std::vector<T> per_token(const Metadata& gguf, std::string_view key, size_t tokens, T fallback) {
@@ -48,11 +49,21 @@ void read_merges(const Metadata& gguf, Vocabulary& vocabulary) {
   for (const std::string& merge : vocabulary.merges) split_merge(merge);  // throws if it is malformed
 }
 
+// Phi-3's control tokens swallow the white space after them. GGUF cannot say so, and llama.cpp knows it by name.
+void strip_after_phi3_tokens(Vocabulary& vocabulary) {
+  for (Token token = 0; token < vocabulary.texts.size(); ++token) {
+    const std::string& text = vocabulary.texts[token];
+    if (is_added(vocabulary.types[token]) && text != "<unk>" && text != "<s>" && text != "<|endoftext|>")
+      vocabulary.options[token] = {"rstrip"};
+  }
+}
+
 // These two return whether llama.cpp adds BOS when the file does not say.
 bool read_sentencepiece(const Metadata& gguf, Vocabulary& vocabulary) {
   const size_t size = vocabulary.texts.size();
   // Weft writes merges too when its source had them, and they are more exact than the scores made from them.
-  if (gguf.contains(kPipelineKey) && gguf.contains("tokenizer.ggml.merges")) {
+  const bool gemma4 = gguf.get<std::string>("tokenizer.ggml.model") == "gemma4";
+  if (gemma4 || (gguf.contains(kPipelineKey) && gguf.contains("tokenizer.ggml.merges"))) {
     read_merges(gguf, vocabulary);
   } else {
     vocabulary.scores = per_token<float>(gguf, "tokenizer.ggml.scores", size, 0);
@@ -69,7 +80,8 @@ bool read_sentencepiece(const Metadata& gguf, Vocabulary& vocabulary) {
     vocabulary.types[*token] = TokenType::unknown;
     unknown = vocabulary.texts[*token];
   }
-  const bool adds_space = gguf.get<bool>("tokenizer.ggml.add_space_prefix", true);
+  if (gguf.get<std::string>("general.architecture", "") == "phi3") strip_after_phi3_tokens(vocabulary);
+  const bool adds_space = gguf.get<bool>("tokenizer.ggml.add_space_prefix", !gemma4);
   vocabulary.pipeline = Pipeline(adds_space ? PrefixSpace::unconditional : PrefixSpace::never, unknown);
   return true;
 }
@@ -102,14 +114,15 @@ void read_stop_tokens(const Metadata& gguf, Vocabulary& vocabulary) {
 Vocabulary read_vocabulary(const Metadata& gguf) {
   if (!Tokenizer::is_in(gguf)) fail(ErrorKind::invalid_input, "the model has no tokenizer");
   const auto model = gguf.get<std::string>("tokenizer.ggml.model");
-  if (model != "llama" && model != "gpt2") fail(ErrorKind::unsupported, "the tokenizer '{}' is not supported", model);
+  if (model != "llama" && model != "gemma4" && model != "gpt2")
+    fail(ErrorKind::unsupported, "the tokenizer '{}' is not supported", model);
   if (gguf.get<bool>("tokenizer.ggml.remove_extra_whitespaces", false)) {
     fail(ErrorKind::unsupported, "the tokenizer's remove_extra_whitespaces is not supported");
   }
 
   Vocabulary vocabulary;
   read_tokens(gguf, vocabulary);
-  const bool usually_bos = model == "llama" ? read_sentencepiece(gguf, vocabulary) : read_byte_level(gguf, vocabulary);
+  const bool usually_bos = model != "gpt2" ? read_sentencepiece(gguf, vocabulary) : read_byte_level(gguf, vocabulary);
   if (const auto exact = gguf.find<std::string>(kPipelineKey)) vocabulary.pipeline = Pipeline(*exact);
   read_stop_tokens(gguf, vocabulary);
 

@@ -158,7 +158,7 @@ Pipeline::Pipeline(std::string_view json) try : json_(json) {
       marks_spaces_ = true;
       if (prefix_space_ == PrefixSpace::never) prefix_space_ = metaspace_prefix(step);
       if (is_set(step, "split", true)) other_steps_.emplace_back("split at spaces");
-    } else {
+    } else if (!marks_spaces_ || step.value("pattern", Json()) != Json{{"String", " "}}) {  // Gemma's finds none left
       patterns_.push_back(isolated_pattern(step).value_or(type));  // a type's name equals no known pattern
     }
   }

@@ -102,7 +102,8 @@ std::vector<LayerError> compare_layers(const Model& source, const Model& model, 
     if (const std::optional<WeightId> weight = weight_of(graph.nodes[id])) {
       const std::string& name = graph.weights[*weight].name;
       if (!std::isfinite(errors.own[id])) fail(ErrorKind::numeric, "tensor {} gives values that are not finite", name);
-      const std::string layer = id + 1 == graph.nodes.size() ? "logits" : layer_of(name);
+      const std::string layer =
+          graph.nodes[id].width == graph.vocabulary() && id + 2 >= graph.nodes.size() ? "logits" : layer_of(name);
       if (layers.empty() || layers.back().name != layer) layers.push_back({layer});
       std::vector<TensorError>& tensors = layers.back().tensors;
       if (tensors.empty() || tensors.back().name != name) tensors.push_back({name, 0});

@@ -20,6 +20,15 @@ constexpr std::string_view kBaselineType = "weft-reference";
 constexpr uint32_t kBaselineVersion = 1;
 constexpr int64_t kNoNextToken = -1;
 
+// Removes any softcap from the end of the graph, and returns its limit or 0.
+float cut_softcap(Graph& graph) {
+  const auto* softcap = std::get_if<op::Softcap>(&graph.nodes.back().op);
+  if (softcap == nullptr) return 0;
+  const float limit = softcap->limit;
+  graph.nodes.pop_back();
+  return limit;
+}
+
 // Removes the graph's last product, and returns its matrix.
 StoredTensor cut_head(Graph& graph, const StoredTensors& tensors) {
   const Node last = graph.nodes.back();
@@ -102,6 +111,7 @@ std::string values_hash(const Baseline& baseline) {
 Reference compute_reference(const Model& model, std::string_view content_hash, const Workload& workload,
                             const ReferenceOptions& options) {
   Graph body = model.graph;
+  const float softcap = cut_softcap(body);
   const StoredTensor head = cut_head(body, model.tensors);
   const auto backend =
       cpu::load_backend(body, model.tensors, {.tier = KernelTier::portable, .threads = options.threads}).get();
@@ -126,10 +136,12 @@ Reference compute_reference(const Model& model, std::string_view content_hash, c
     entries.emplace_back(path, passage.rows());
     done_tokens += passage.tokens.size();
   }
-  return {head, [entries, width](size_t passage) {
+  return {head,
+          [entries, width](size_t passage) {
             const auto& [path, rows] = entries.at(passage);
             return StoredTensor{TensorType::f32, {rows, width}, slice(map_file(path), 0, rows * width * sizeof(float))};
-          }};
+          },
+          softcap};
 }
 
 fs::path default_cache() {
@@ -146,6 +158,7 @@ void save_baseline(const Baseline& baseline, const fs::path& path) {
   metadata.set("general.type", std::string(kBaselineType));
   metadata.set("reference.version", kBaselineVersion);
   metadata.set("reference.sha256", values_hash(baseline));
+  metadata.set("reference.softcap", baseline.reference.softcap);
   metadata.set("source.name", baseline.source.name);
   metadata.set("source.sha256", baseline.source.sha256);
   metadata.set("source.revision", baseline.source.revision);
@@ -181,7 +194,8 @@ std::optional<Baseline> load_baseline(const fs::path& path) {
     const std::vector<uint64_t> shape = {baseline.workload.passages[i].rows(), head.shape[1]};
     require(gguf.tensors[states_name(i)].shape == shape, "states");
   }
-  baseline.reference = {head, [tensors = gguf.tensors](size_t passage) { return tensors.at(states_name(passage)); }};
+  baseline.reference = {head, [tensors = gguf.tensors](size_t passage) { return tensors.at(states_name(passage)); },
+                        metadata.get<float>("reference.softcap", 0)};
   require(values_hash(baseline) == metadata.get<std::string>("reference.sha256"), "values");
   return baseline;
 }

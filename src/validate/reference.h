@@ -18,6 +18,7 @@ using Progress = std::function<void(uint64_t done_tokens, uint64_t total_tokens)
 struct Reference {
   StoredTensor head;                                   // the output matrix, mapped; no bytes if states are logits
   std::function<StoredTensor(size_t passage)> states;  // f32 [the passage's rows, the head's inputs]
+  float softcap = 0;                                   // of the logits; 0 for none
 
   size_t vocabulary() const { return head.shape[0]; }
   // [the passage's rows, vocabulary]

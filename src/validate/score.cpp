@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cpu/exact_product.h"
+#include "cpu/row_ops.h"
 #include "files/digest.h"
 
 namespace weft::validate {
@@ -193,6 +194,7 @@ std::vector<float> Reference::logits(size_t passage, cpu::Workspace& workspace) 
   const size_t rows = inputs.size() / matrix.inputs;
   std::vector<float> result(rows * matrix.outputs);
   cpu::multiply_exact(matrix, {inputs.data(), rows, matrix.inputs}, result.data(), workspace);
+  if (softcap > 0) cpu::softcap(softcap, result, result.data());
   return result;
 }
 

@@ -9,7 +9,8 @@ add_custom_command(
 weft_library(webgpu
   SOURCES ${embedded} attention_kernels.cpp attention_launches.cpp attention_tuning.cpp
           cache.cpp gpu_backend.cpp launch.cpp open_gpu.cpp planner.cpp
-          product_launches.cpp repack.cpp sampler.cpp shader.cpp stages.cpp tuning.cpp weights.cpp
+          product_launches.cpp recurrent_launches.cpp repack.cpp row_pool.cpp
+          sampler.cpp shader.cpp stages.cpp tuning.cpp weights.cpp
   USES weft_cpu weft_files weft_graph)
 
 if(NOT EMSCRIPTEN)

@@ -40,7 +40,7 @@ void plan_attention(Planner& planner, const op::Attention& attention, const Atte
   const AttentionKernel kernel = one_sequence ? attention_kernel(planner.tuning, shape) : AttentionKernel::rows;
 
   Launch& launch = add(planner, attention, attention_launch(planner.tuning, shape, kernel, splits));
-  planner.cache.supply(launch, attention)
+  planner.supply_cache(launch, attention)
       .use("attention_cache")
       .use(planner.cache.decoder())
       .set({{"ONE_SEQUENCE", one_sequence}, {"SCALE", attention.scale}, {"WINDOW", attention.window}})

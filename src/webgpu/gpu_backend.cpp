@@ -25,6 +25,7 @@ struct BatchEntry {
     float draw;
     uint32_t slot;
   } output;
+  RowPast past;
 };
 
 uint32_t count_outputs(std::span<const Row> rows) {
@@ -59,7 +60,7 @@ class GpuBackend final : public Backend {
         tuning_(device_.capabilities(), gpu_.tuning),
         stages_(stages_of(graph, tensors)),
         weights_(device_, stages_, tensors_by_id(graph, tensors)),
-        cache_(device_, stages_, cache),
+        cache_(device_, graph, cache),
         scratch_(device_),
         sampler_(device_, vocabulary_),
         kernels_(device_),
@@ -132,6 +133,10 @@ class GpuBackend final : public Backend {
   void request_tokens() override { sampler_.request(); }
   Task<std::vector<Token>> receive_tokens() override { return sampler_.receive(); }
   Logprobs received_logprobs(size_t index) const override { return sampler_.received_logprobs(index); }
+  uint32_t rewind(SequenceId sequence, uint32_t position) override {
+    return cache_.history().rewind(sequence, position);
+  }
+  void bookmark(SequenceId sequence, uint32_t position) override { cache_.history().bookmark(sequence, position); }
   void release(SequenceId sequence) override { cache_.release(sequence); }
 
   Task<std::vector<KernelTime>> profile(std::span<const Row> rows) override {
@@ -249,10 +254,14 @@ class GpuBackend final : public Backend {
     }
 
     if (delivery == Delivery::tokens) sampler_.make_room(key.second);
+    const std::span accesses = cache_.history().advance(rows);
     entries_.assign(key.first.rows, {});
     for (uint32_t i = 0, outputs = 0; i < entries_.size(); ++i) {
       // Padding repeats the last row, so it computes and caches the same values and no kernel need skip it.
-      const Row& row = rows[std::min<size_t>(i, rows.size() - 1)];
+      const size_t index = std::min<size_t>(i, rows.size() - 1);
+      const Row& row = rows[index];
+      entries_[i].past = cache_.past_of(row.sequence, accesses[index]);
+      if (i != index) entries_[i].past.store = History::kNoCopy;
       entries_[i].row = {row.token, row.sequence, row.position, cache_.start_of(row.sequence)};
       if (i >= rows.size() || !row.output) continue;
       const uint32_t slot = delivery == Delivery::tokens ? sampler_.take_slot() : sampler_.spare_slot();

@@ -1,6 +1,7 @@
 #include "webgpu/planner.h"
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "base/error.h"
@@ -22,20 +23,20 @@ class StepPlanner {
     }
     for (const Stage& stage : stages) {
       if (stage.outputs_only && shape_.outputs == 0) continue;
-      outputs_only_ = stage.outputs_only && shape_.selects;
-      const Activation output = planner_.activation(outputs_only_ ? shape_.outputs : shape_.rows, stage.width);
+      planner_.selected = stage.outputs_only && shape_.selects;
+      const Activation output = planner_.activation(planner_.selected ? shape_.outputs : shape_.rows, stage.width);
       std::visit([&](const auto& work) { add(work, output); }, stage.work);
-      values_.emplace(std::pair(stage.output, outputs_only_), output);
+      values_.emplace(std::pair(stage.output, planner_.selected), output);
       std::erase_if(values_, [&](const auto& value) { return last_user[value.first.first] == &stage; });
     }
-    outputs_only_ = shape_.selects;
+    planner_.selected = shape_.selects;
     return shape_.outputs ? std::optional(value(stages.back().output)) : std::nullopt;
   }
 
  private:
   // The node's value, for the rows that the current stage runs on.
   Activation value(NodeId id) {
-    if (const auto found = values_.find({id, outputs_only_}); found != values_.end()) return found->second;
+    if (const auto found = values_.find({id, planner_.selected}); found != values_.end()) return found->second;
     const Activation& all = values_.at({id, false});
     const Activation selected = planner_.activation(shape_.outputs, all.width);
     planner_
@@ -54,7 +55,10 @@ class StepPlanner {
     for (const Slab& slab : planner_.weights.matrix(lookup.table).slabs) {
       Launch& launch =
           planner_.launch("lookup", "lookup", kCopyThreads, {divide_up(slab.octets, kCopyThreads), output.rows, 1});
-      launch.set({{"BY_TOKEN", lookup.by == op::Embed::By::token}, {"ADDEND", addend.has_value()}})
+      launch
+          .set({{"BY_TOKEN", lookup.by == op::Embed::By::token},
+                {"SCALE", lookup.scale},
+                {"ADDEND", addend.has_value()}})
           .bind({{"addend", addend.value_or(output).binding()}, {"output", output.binding()}})
           .cost.bytes = output.size_bytes();
       slab.supply(launch);
@@ -62,7 +66,37 @@ class StepPlanner {
   }
 
   void add(const stage::Normalize& normalize, const Activation& output) {
-    plan_normalize(planner_, normalize.norm, value(normalize.input), output);
+    const op::Norm& norm = normalize.norm;
+    const Activation input = value(normalize.input);
+    if (norm.centered || norm.bias) return plan_normalize(planner_, norm, input, output);
+
+    const std::optional<Activation> addend = value(normalize.addend);
+    const op::Scale scale = normalize.scale.value_or(op::Scale{1});
+    const uint32_t width = norm.head_size > 0 ? norm.head_size : input.width;
+    const uint32_t quads = padded(width) / 4, heads = input.width / width, threads = std::min(quads, 256U);
+    Launch& launch = planner_.launch(std::format("norm {}", width), "norm_rows", threads, {heads, input.rows, 1});
+    launch.sum(1, threads)
+        .set({{"HEADS", heads},
+              {"WIDTH", width},
+              {"QUADS", quads},
+              {"LOADS", divide_up(quads, threads)},
+              {"EPSILON", norm.epsilon},
+              {"NORM_SCALE", norm.scale.has_value()},
+              {"ADDEND", addend.has_value()},
+              {"SCALE", scale.factor},
+              {"WEIGHTED", scale.weight.has_value()}})
+        .bind({{"input", input.binding()}, {"addend", addend.value_or(output).binding()}, {"output", output.binding()}})
+        .cost.bytes = (addend ? 3 : 2) * output.size_bytes();
+    if (norm.scale) launch.bind({{"norm_scale", planner_.weights.vector(*norm.scale)}});
+    if (scale.weight) launch.bind({{"weight", planner_.weights.vector(*scale.weight)}});
+  }
+
+  void add(const stage::Convolve& convolve, const Activation& output) {
+    plan_convolution(planner_, convolve, value(convolve.input), output);
+  }
+
+  void add(const stage::Delta& delta, const Activation& output) {
+    plan_delta_rule(planner_, delta.rule, {value(delta.input), value(delta.gates), output, shape_.splits == 0});
   }
 
   void add(const stage::Product& product, const Activation& output) {
@@ -70,12 +104,15 @@ class StepPlanner {
   }
 
   void add(const stage::Attend& attend, const Activation& output) {
-    plan_attention(planner_, attend.attention, {value(attend.queries), output, shape_.splits});
+    // The outputs of a long run are not a run themselves, so they attend row by row.
+    const uint32_t splits = planner_.selected && shape_.splits == 0
+                                ? attention_splits(planner_.tuning, attend.attention, output.rows, kMaxRows)
+                                : shape_.splits;
+    plan_attention(planner_, attend.attention, {value(attend.queries), output, splits});
   }
 
   Planner& planner_;
   StepShape shape_;
-  bool outputs_only_ = false;
   std::map<std::pair<NodeId, bool>, Activation> values_;
 };
 
@@ -111,6 +148,10 @@ std::optional<Activation> Planner::plan(std::span<const Stage> stages, const Ste
 
 Activation Planner::activation(uint32_t rows, uint32_t width) {
   return {scratch.lease(rows, padded(width) * sizeof(float)), rows, width};
+}
+
+Launch& Planner::supply_cache(Launch& launch, const op::Attention& attention) const {
+  return cache.supply(launch, attention).set({{"SELECTED", selected}});
 }
 
 Launch& Planner::launch(std::string name, std::string_view fragment, uint32_t threads,

@@ -15,6 +15,7 @@ namespace weft::gpu {
 
 // As in batch.wgsl.
 inline constexpr uint32_t kMaxRows = 512;
+static_assert(kMaxRows <= History::kMostStepRows);
 
 // What a step's dispatches depend on. Everything else reaches them through the batch buffer.
 struct StepShape {
@@ -62,11 +63,14 @@ struct Planner {
   Scratch& scratch;
   Bindings step_bindings;  // given to every launch
   std::vector<Launch> launches;
+  bool selected = false;  // the stage being planned runs on the output rows alone
 
   // Adds the launches of a step, and returns its logits if it has outputs.
   std::optional<Activation> plan(std::span<const Stage> stages, const StepShape& shape);
 
   Activation activation(uint32_t rows, uint32_t width);
+  // Gives a kernel the op's cache, and what cache_rows.wgsl needs.
+  Launch& supply_cache(Launch& launch, const op::Attention& attention) const;
   Launch& launch(std::string name, std::string_view fragment, uint32_t threads, std::array<uint32_t, 3> workgroups);
 };
 
@@ -93,5 +97,16 @@ struct AttentionOperands {
 // Into how many parts the keys are cut, for steps that attend row by row.
 uint32_t attention_splits(const Tuning& tuning, const op::Attention& attention, uint32_t rows, uint32_t keys);
 void plan_attention(Planner& planner, const op::Attention& attention, const AttentionOperands& operands);
+
+struct DeltaOperands {
+  Activation input;
+  Activation gates;
+  Activation output;
+  bool one_sequence;
+};
+
+void plan_convolution(Planner& planner, const stage::Convolve& convolve, const Activation& input,
+                      const Activation& output);
+void plan_delta_rule(Planner& planner, const op::DeltaRule& rule, const DeltaOperands& operands);
 
 }  // namespace weft::gpu

@@ -25,7 +25,7 @@ void supply_norm(const Planner& planner, Launch& launch, const std::optional<op:
               {"CENTERED", used.centered},
               {"EPSILON", used.epsilon},
               {"WIDTH", width}});
-  if (norm) launch.bind({{"norm_scale", planner.weights.vector(used.scale)}});
+  if (used.scale) launch.bind({{"norm_scale", planner.weights.vector(*used.scale)}});
   if (used.bias) launch.bind({{"norm_bias", planner.weights.vector(*used.bias)}});
 }
 
@@ -67,10 +67,14 @@ class ProductPlanner {
   void plan() {
     const uint32_t rows = operands_.input.rows;
     // A block of q8 spans threads and workgroups of the product, so a second kernel rounds it.
-    if (product_.heads && planner_.cache.format() == CacheFormat::q8) {
+    if (product_.heads && !product_.heads->shared && planner_.cache.format() == CacheFormat::q8) {
       staged_ = planner_.scratch.lease(rows, position_octets(*product_.heads) * 16);
     }
-    rows <= kMaxFewRows ? plan_few_rows() : plan_many_rows();
+    if (product_.heads && product_.head_norms[0]) {
+      plan_normed_heads(*product_.heads, *product_.head_norms[0]);
+    } else {
+      rows <= kMaxFewRows ? plan_few_rows() : plan_many_rows();
+    }
     if (staged_) store_staged(*product_.heads);
   }
 
@@ -113,13 +117,52 @@ class ProductPlanner {
     }
   }
 
+  // A head spans workgroups of the product, so a second kernel normalizes and emits it.
+  void plan_normed_heads(const op::Attention& heads, const op::Norm& norm) {
+    const Activation sums = planner_.activation(operands_.input.rows, product_.matrix.rows);
+    plan_product(planner_, {product_.input, product_.norm, product_.matrix},
+                 {.input = operands_.input, .output = sums});
+    const uint32_t threads = padded(heads.head_size) / 4;
+    const auto scale = [&](const op::Norm& of) { return planner_.weights.vector(of.scale.value_or(0)); };
+    Launch& launch = planner_.launch("norm heads", "norm_heads", threads, {sums.quads() / threads, sums.rows, 1});
+    emit_heads(launch, heads)
+        .sum(1, threads)
+        .set({{"BIAS", false},
+              {"INPUT_QUADS", sums.quads()},
+              {"WIDTH", heads.head_size},
+              {"HALVES", product_.matrix.parts[0].halves},
+              {"EPSILON", norm.epsilon},
+              {"NORM_VALUES", product_.head_norms[2].has_value()}})
+        .bind({{"input", sums.binding()},
+               {"query_scale", scale(norm)},
+               {"key_scale", scale(product_.head_norms[1].value_or(norm))},
+               {"output", operands_.output.binding()}})
+        .cost.bytes = 2 * sums.size_bytes();
+  }
+
+  Launch& emit_heads(Launch& launch, const op::Attention& heads) {
+    const uint32_t head_quads = padded(heads.head_size) / 4;
+    if (const auto& rope = product_.rope) {
+      launch.set({{"ROPE_GAIN", rope->gain}, {"ROPE_PAIRS", static_cast<uint32_t>(rope->frequencies.size())}})
+          .bind({{"rope_turns", planner_.weights.rope_turns(*rope)}});
+    }
+    if (staged_) launch.bind({{"cache", staged_->whole()}});  // the first binding of a name stays
+    return planner_.supply_cache(launch, heads)
+        .use("emit_heads")
+        .set({{"ROPE", product_.rope.has_value()},
+              {"STAGED", staged_ != nullptr},
+              {"HEAD_QUADS", head_quads},
+              {"QUERY_QUADS", heads.heads * head_quads},
+              {"KEY_QUADS", heads.kv_heads * head_quads}});
+  }
+
   void store_staged(const op::Attention& heads) {
     constexpr uint32_t kThreads = 64;
     const uint32_t rows = operands_.input.rows;
     const uint32_t octets = position_octets(heads);
     Launch& launch =
         planner_.launch("cache store", "cache_q8_store", kThreads, {divide_up(octets / 4, kThreads), rows, 1});
-    planner_.cache.supply(launch, heads).bind({{"staged", staged_->whole()}}).cost.bytes = uint64_t{rows} * octets * 24;
+    planner_.supply_cache(launch, heads).bind({{"staged", staged_->whole()}}).cost.bytes = uint64_t{rows} * octets * 24;
   }
 
   ProductShape shape_of(const Slab& slab) const { return {operands_.input.rows, slab.quads, slab.octets}; }
@@ -162,28 +205,21 @@ class ProductPlanner {
     launch.set({{"BIAS", matrix_.bias.size_bytes() > 0}})
         .bind({{"bias", matrix_.bias.whole()}, {"output", output.binding()}});
 
-    if (const auto& heads = product_.heads) {
-      const uint32_t head_quads = padded(heads->head_size) / 4;
-      if (product_.rope) launch.bind({{"rope_turns", planner_.weights.rope_turns(*product_.rope)}});
-      if (staged_)
-        launch.bind({{"cache", staged_->whole()}});
-      else
-        planner_.cache.supply(launch, *heads);
-      return launch.use("emit_heads")
-          .set({{"ROPE", product_.rope.has_value()},
-                {"STAGED", staged_ != nullptr},
-                {"HEAD_QUADS", head_quads},
-                {"QUERY_QUADS", heads->heads * head_quads},
-                {"KEY_QUADS", heads->kv_heads * head_quads}});
-    }
+    if (product_.heads) return emit_heads(launch, *product_.heads);
+    const Activation& factor = operands_.factor ? *operands_.factor : output;
+    const uint64_t skipped_bytes = product_.factor_column * sizeof(float);
     return launch.use("emit_rows")
         .set({{"SILU", product_.activation == op::Activation::silu},
               {"GELU", product_.activation == op::Activation::gelu_tanh},
+              {"SIGMOID", product_.activation == op::Activation::sigmoid},
               {"GATED", product_.gated},
+              {"CAPPED", product_.softcap > 0},
+              {"SOFTCAP", product_.softcap},
+              {"FACTOR_QUADS", factor.quads()},
               {"FACTOR", operands_.factor.has_value()},
               {"ADDEND", operands_.addend.has_value()},
               {"OUTPUT_QUADS", product_.matrix.rows / 4}})
-        .bind({{"factor", operands_.factor.value_or(output).binding()},
+        .bind({{"factor", factor.buffer->part(skipped_bytes, factor.size_bytes() - skipped_bytes)},
                {"addend", operands_.addend.value_or(output).binding()}});
   }
 

@@ -32,10 +32,21 @@ Weights::Weights(Device& device, std::span<const Stage> stages, std::vector<Stor
     : device_(device), tensors_(std::move(tensors)) {
   for (const Stage& stage : stages) {
     if (const auto* lookup = std::get_if<stage::Lookup>(&stage.work)) add(lookup->table);
-    if (const auto* normalize = std::get_if<stage::Normalize>(&stage.work)) add(normalize->norm);
+    if (const auto* normalize = std::get_if<stage::Normalize>(&stage.work)) {
+      add(normalize->norm);
+      if (normalize->scale) add_vector(normalize->scale->weight);
+    }
+    if (const auto* convolve = std::get_if<stage::Convolve>(&stage.work)) add_vector(convolve->convolution.filter);
+    if (const auto* delta = std::get_if<stage::Delta>(&stage.work)) {
+      add_vector(delta->rule.rates);
+      add_vector(delta->rule.offsets);
+    }
     if (const auto* product = std::get_if<stage::Product>(&stage.work)) {
       add(product->matrix);
       if (product->norm) add(*product->norm);
+      for (const auto& norm : product->head_norms) {
+        if (norm) add(*norm);
+      }
       if (product->rope) add(*product->rope);
     }
   }
@@ -87,10 +98,14 @@ void Weights::add(const FusedMatrix& fused) {
 }
 
 void Weights::add(const op::Norm& norm) {
-  for (const WeightId id : {norm.scale, norm.bias.value_or(norm.scale)}) {
-    if (!vectors_.contains(id))
-      vectors_[id] = allocate(padded(static_cast<uint32_t>(tensors_[id].shape[0])) * sizeof(float));
-  }
+  add_vector(norm.scale);
+  add_vector(norm.bias);
+}
+
+void Weights::add_vector(std::optional<WeightId> id) {
+  if (!id || vectors_.contains(*id)) return;
+  const std::vector<uint64_t>& shape = tensors_[*id].shape;
+  vectors_[*id] = allocate(padded(static_cast<uint32_t>(shape[0])) * (shape.size() > 1 ? shape[1] : 1) * sizeof(float));
 }
 
 void Weights::add(const op::Rope& rope) {
@@ -145,7 +160,7 @@ Task<> Weights::upload_bias(const FusedMatrix& fused, const Buffer& bias) {
   for (const Part& part : fused.parts) {
     if (!part.bias) continue;
     const std::vector<float> values = co_await read_floats(tensors_[*part.bias]);
-    for (uint32_t row = 0; row < part.rows; ++row) placed[part.target(row)] = values[part.first_row + row];
+    for (uint32_t row = 0; row < part.rows; ++row) placed[part.target(row)] = values[part.source(row)];
   }
   bias.write(0, std::span(placed));
 }
@@ -153,16 +168,28 @@ Task<> Weights::upload_bias(const FusedMatrix& fused, const Buffer& bias) {
 // Reads the fused matrix's rows from `first_target` on into `upload.rows`. Rows of padding are zeros.
 Task<> Weights::read_rows(const FusedMatrix& fused, uint32_t first_target, size_t row_bytes, Upload& upload) {
   const auto count = static_cast<uint32_t>(upload.rows.size());
-  upload.stored.resize(std::max(upload.stored.size(), (count + 1) * row_bytes));
+  // Whole runs are read, since their rows may be reordered.
+  const auto range_of = [&](const Part& part) {
+    return std::pair(part.rows_before(first_target), part.rows_before(first_target + count + part.run - 1));
+  };
+  const auto bytes_of = [&](const Part& part) {
+    const auto [first, end] = range_of(part);
+    return first == end ? 0 : (part.source(end - 1) + 1 - part.source(first)) * row_bytes;
+  };
+  size_t bytes = row_bytes;
+  for (const Part& part : fused.parts) bytes += bytes_of(part);
+  upload.stored.resize(std::max(upload.stored.size(), bytes));
   std::byte* free = std::fill_n(upload.stored.data(), row_bytes, std::byte{0});
   std::ranges::fill(upload.rows, upload.stored.data());
   for (const Part& part : fused.parts) {
-    const uint32_t first = part.rows_before(first_target);
-    const uint32_t end = part.rows_before(first_target + count);
+    const auto [first, end] = range_of(part);
     if (first == end) continue;
-    co_await tensors_[part.matrix].bytes->read(uint64_t{part.first_row + first} * row_bytes,
-                                               {free, (end - first) * row_bytes});
-    for (uint32_t row = first; row < end; ++row, free += row_bytes) upload.rows[part.target(row) - first_target] = free;
+    co_await tensors_[part.matrix].bytes->read(uint64_t{part.source(first)} * row_bytes, {free, bytes_of(part)});
+    for (uint32_t row = first; row < end; ++row) {
+      if (const uint32_t index = part.target(row) - first_target; index < count)
+        upload.rows[index] = free + (part.source(row) - part.source(first)) * row_bytes;
+    }
+    free += bytes_of(part);
   }
 }
 

@@ -51,6 +51,7 @@ class Weights {
   void add(const FusedMatrix& fused);
   void add(const op::Norm& norm);
   void add(const op::Rope& rope);
+  void add_vector(std::optional<WeightId> id);
   Task<> upload_vector(WeightId id);
   Task<> upload_bias(const FusedMatrix& fused, const Buffer& bias);
   Task<> read_rows(const FusedMatrix& fused, uint32_t first_target, size_t row_bytes, Upload& upload);

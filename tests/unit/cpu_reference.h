@@ -56,7 +56,7 @@ class Reference {
     double variance = 0;
     for (const double value : x) variance += (value - mean) * (value - mean) / node_->width;
     return each([&](size_t i) {
-      return (x[i] - mean) / std::sqrt(variance + norm.epsilon) * weights_[norm.scale][i] +
+      return (x[i] - mean) / std::sqrt(variance + norm.epsilon) * weights_[*norm.scale][i] +
              (norm.bias ? weights_[*norm.bias][i] : 0);
     });
   }
@@ -120,6 +120,11 @@ class Reference {
   }
 
   Vector run(op::SelectOutputs /*select*/) const { return input(); }
+
+  template <class Other>
+  Vector run(const Other& /*op*/) const {
+    throw std::logic_error("this op is checked against transformers instead");
+  }
 
   const Graph& graph_;
   std::vector<std::vector<float>> weights_;

@@ -1,6 +1,6 @@
 // A model's source: f32 queries, and the cache. A stream is one key-value head, either of one row of the step or, with
 // ONE_SEQUENCE, of all of them. Heads are padded to KEY_OCTETS octets.
-@import(batch)
+@import(cache_rows)
 
 var<storage> queries: array<mat2x4f>;
 
@@ -15,7 +15,7 @@ struct Stream { step_row: u32, kv_head: u32, keys: u32 }
 fn open_stream(index: u32) -> Stream {
   let step_row = index / KV_HEADS;
   let kv_head = index % KV_HEADS;
-  return Stream(step_row, kv_head, (batch[step_row].row.cache_start * 2u * KV_HEADS + kv_head) * KEY_OCTETS);
+  return Stream(step_row, kv_head, (cache_start(step_row) * 2u * KV_HEADS + kv_head) * KEY_OCTETS);
 }
 
 fn stream_rows() -> u32 {
@@ -25,7 +25,7 @@ fn stream_rows() -> u32 {
 
 fn find_query(stream: Stream, row: u32) -> Query {
   let step_row = select(stream.step_row, row / GROUP, ONE_SEQUENCE);
-  let end = batch[step_row].row.position + 1u;
+  let end = position_of(step_row) + 1u;
   let first = select(end - min(end, WINDOW), 0u, WINDOW == 0u);
   return Query(first, end, (step_row * HEADS + stream.kv_head * GROUP + row % GROUP) * KEY_OCTETS, 0u);
 }
@@ -35,11 +35,11 @@ fn load_query(query: Query, octet: u32) -> QueryOctet {
 }
 
 fn load_key(stream: Stream, key: u32, octet: u32) -> Key {
-  return load_cached(stream.keys + key * 2u * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
+  return load_cached(stream.keys + cache_offset(key) * 2u * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
 }
 
 fn load_value(stream: Stream, key: u32, octet: u32) -> Value {
-  return load_cached(stream.keys + (key * 2u + 1u) * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
+  return load_cached(stream.keys + (cache_offset(key) * 2u + 1u) * KV_HEADS * KEY_OCTETS + min(octet, KEY_OCTETS - 1u));
 }
 
 fn query_values(query: QueryOctet) -> mat2x4f { return query; }

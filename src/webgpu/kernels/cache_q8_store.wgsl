@@ -1,5 +1,5 @@
 // Rounds the step's keys and values from f16 into cache_q8's layout, 32 values a thread.
-@import(batch)
+@import(cache_rows)
 @import(numbers)
 
 var<storage> staged: array<vec4u>;
@@ -9,8 +9,7 @@ var<workgroup> peaks: array<u32, THREADS>;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
   let block = group.x * THREADS + thread;
-  let row = batch[group.y].row;
-  let first = (row.cache_start + row.position) * POSITION_STRIDE;
+  let first = (cache_start(group.y) + cache_offset(position_of(group.y))) * POSITION_STRIDE;
   let inside = block * 4u < POSITION_OCTETS;
 
   var peak = 0u;

@@ -1,5 +1,5 @@
 // Finishes a product's sums into attention's queries, keys and values: bias, RoPE, the cache.
-@import(batch)
+@import(cache_rows)
 @import(numbers)
 
 @if(BIAS) var<storage> bias: array<vec4f>;
@@ -11,11 +11,11 @@ struct Extras { bias: vec4f, turns: vec2u, cache_row: u32 }
 
 fn load_extras(row: u32, quad: u32) -> Extras {
   var extras: Extras;
-  let position = batch[row].row.position;
+  let position = position_of(row);
   @if(BIAS) extras.bias = bias[quad];
   // In 2^-32 of a turn, so wrapping reduces the angle exactly to where sin and cos are accurate.
   @if(ROPE) extras.turns = rope_turns[quad % HEAD_QUADS] * position;
-  extras.cache_row = select(batch[row].row.cache_start + position, row, STAGED);
+  extras.cache_row = select(cache_start(row) + cache_offset(position), row, STAGED);
   return extras;
 }
 
@@ -27,7 +27,12 @@ fn rotate(x: vec4f, turns: vec2u) -> vec4f {
 fn emit(row: u32, quad: u32, sums: vec4f, extras: Extras) {
   var x = sums;
   @if(BIAS) x += extras.bias;
-  @if(ROPE) if (quad < QUERY_QUADS + KEY_QUADS) { x = rotate(x, extras.turns); }
+  @if(ROPE) if (quad < QUERY_QUADS + KEY_QUADS) {
+    x = rotate(x, extras.turns);
+    if (ROPE_GAIN != 1.0) {
+      x *= select(vec4f(1.0), vec4f(ROPE_GAIN), quad % HEAD_QUADS * 2u + vec4u(0u, 0u, 1u, 1u) < vec4u(ROPE_PAIRS));
+    }
+  }
   if (quad < QUERY_QUADS) {
     output[row * QUERY_QUADS + quad] = x;
     return;

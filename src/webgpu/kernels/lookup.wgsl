@@ -18,6 +18,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   @unroll(r, 4) {
     if (index % 4u == r) { values = piece_weights(piece, r); }
   }
+  values *= SCALE;
   @if(ADDEND) values += addend[id.y * OCTETS + id.x];
   output[id.y * OCTETS + id.x] = values;
 }

@@ -19,6 +19,10 @@ fn sum_of(values: vec4f) -> f32 {
   return (values.x + values.y) + (values.z + values.w);
 }
 
+fn sigmoid(x: vec4f) -> vec4f {
+  return 1.0 / (1.0 + exp(min(-x, vec4f(80.0))));
+}
+
 // A chain of fused multiply-adds, which `sum + dot(a, b)` is not.
 fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
