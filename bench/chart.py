@@ -19,7 +19,7 @@ SERIES = [
 ]
 RUN_OPTIONS = re.compile(r":(runs|check|generate)=\d+")
 PANELS = {"decode_tokens_per_s": "Decode, tokens/s", "prefill_tokens_per_s": "Prefill, tokens/s"}
-LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, ROW_HEIGHT = 270, 310, 240, 20
+LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, ROW_HEIGHT = 285, 310, 240, 20
 STYLE = """text { font: 13px system-ui, sans-serif; fill: #1f2328 } .title { font-weight: 600 }
 @media (prefers-color-scheme: dark) { text { fill: #e6edf3 } }"""
 
