@@ -9,6 +9,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
+import time
+import tty
 
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -110,6 +113,9 @@ def test_chat_on_a_terminal_edits_lines_and_recalls_them(weft, model):
             while not shown.endswith(b"\n> "):
                 assert select.select([terminal], [], [], 20)[0], shown
                 shown += os.read(terminal, 4096)
+            # libedit shows its prompt before it takes over the terminal.
+            while termios.tcgetattr(other_end)[tty.LFLAG] & termios.ICANON and chat.poll() is None:
+                time.sleep(0.01)
             return shown.decode()
 
         try:
