@@ -61,3 +61,18 @@ build_native() {
   [[ -f build/native/build.ninja ]] || cmake --preset native --log-level=WARNING
   ninja -C build/native "$@" | awk '!/Entering directory|Re-checking globbed|no work to do/ { print; fflush() }'
 }
+
+# Runs two commands at once, since each keeps only about one core busy. The second's output follows the first's.
+side_by_side() {
+  local log first second status=0
+  log=$(mktemp)
+  "$1" &
+  first=$!
+  "$2" >"$log" 2>&1 &
+  second=$!
+  wait $first || status=$?
+  wait $second || status=$?
+  cat "$log"
+  rm "$log"
+  return $status
+}

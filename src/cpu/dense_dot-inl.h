@@ -37,7 +37,8 @@ void sum_tile(const DenseTile& tile, void* out) {
       for (size_t i = 0; i < 2 * kPanels; ++i) {
         const size_t p = i / 2;
         const size_t step = i % 2;
-        if (step == 0) prefetch(weights[p] + at + kPrefetchBytes, kPairBytes);
+        // Several panels at once are bound by memory, and there hints only slow the hardware's own (Zen 5).
+        if (step == 0 && kPanels == 1) prefetch(weights[p] + at + kPrefetchBytes, kPairBytes);
         const auto left = Dot::weights(weights[p] + at, step, 0);
         const auto right = Dot::weights(weights[p] + at, step, 1);
         HWY_UNROLL(16)
