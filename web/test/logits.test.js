@@ -17,8 +17,11 @@ const SETUPS = [
 ];
 const MODELS = ["llama", "gpt2", "overflow", "nanbeige.q4_0.gguf", "overflow.q4_0.gguf"];
 
+/** Between them these use every other kernel. The native tests cover the tiers that wgpu has. */
+const MATRIX_MODELS = ["gemma4", "qwen35"];
+
 for (const { device, kernels, hidden } of SETUPS) {
-  for (const name of MODELS) {
+  for (const name of kernels === "matrix" ? [...MODELS, ...MATRIX_MODELS] : MODELS) {
     test(`${name} matches transformers on ${device}, ${kernels}${hidden ? ` without ${hidden}` : ""}`, async (t) => {
       const model = await load(fixture(name), { device, kernels, gpu: watchedGpu(hidden) });
       t.after(() => model.dispose());

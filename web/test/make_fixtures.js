@@ -5,7 +5,17 @@ import { FIXTURES, fixture, ROOT, WEFT } from "./fixtures.js";
 
 const run = (program, ...words) => execFileSync(program, words, { stdio: "inherit" });
 
-run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow");
+run(
+  "python",
+  join(ROOT, "tests/tiny_models.py"),
+  FIXTURES,
+  "llama",
+  "nanbeige",
+  "gpt2",
+  "overflow",
+  "gemma4",
+  "qwen35",
+);
 run(
   WEFT,
   "quantize",
