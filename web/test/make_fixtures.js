@@ -5,17 +5,8 @@ import { FIXTURES, fixture, ROOT, WEFT } from "./fixtures.js";
 
 const run = (program, ...words) => execFileSync(program, words, { stdio: "inherit" });
 
-run(
-  "python",
-  join(ROOT, "tests/tiny_models.py"),
-  FIXTURES,
-  "llama",
-  "nanbeige",
-  "gpt2",
-  "overflow",
-  "gemma4",
-  "qwen35",
-);
+run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "llama", "nanbeige", "gpt2", "overflow");
+run("python", join(ROOT, "tests/tiny_models.py"), FIXTURES, "gemma4", "qwen35", "--types");
 run(
   WEFT,
   "quantize",
