@@ -46,12 +46,13 @@ struct ExactProduct {
     for (size_t o = 0; o < kTileOutputs; ++o) weight_rows[o] = weights + std::min(o, tile.outputs - 1) * stride;
     const float* inputs = input.row(first_row) + tile.first_input;
 
+    constexpr size_t kPrefetchValues = kPrefetchBytes / sizeof(T);
     Floats sums[kRows][kTileOutputs];
     for (auto& row : sums) std::ranges::fill(row, splat(0));
     for_each_vector(tile.inputs, [&](size_t i, auto n) {
       Floats w[kTileOutputs];
       for (size_t o = 0; o < kTileOutputs; ++o) {
-        if (kFromMemory) hwy::Prefetch(weight_rows[o] + i + kPrefetchBytes / sizeof(T));
+        if (kFromMemory) hwy::Prefetch(weight_rows[o] + i + kPrefetchValues);
         w[o] = load(weight_rows[o] + i, n);
       }
       for (size_t r = 0; r < kRows; ++r) {
